@@ -1,6 +1,6 @@
 # Knows nothing of gRPC, so it is built with kernels/ alone too.
 add_library(convserve_engine batcher.cc engine.cc heap.cc machine.cc memory_pool.cc self_check.cc)
-target_link_libraries(convserve_engine PUBLIC convserve_plan Threads::Threads PRIVATE absl::strings)
+target_link_libraries(convserve_engine PUBLIC convserve_runtime Threads::Threads PRIVATE absl::strings)
 
 if(NOT CONVSERVE_SERVICE)
   return()
@@ -11,7 +11,7 @@ add_library(convserve_models model.cc models.cc
   onnx/weights.cc onnx/ops/activations.cc onnx/ops/arithmetic.cc onnx/ops/constants.cc
   onnx/ops/layers.cc onnx/ops/reshaping.cc onnx/ops/resizing.cc onnx/ops/windows.cc)
 target_link_libraries(convserve_models
-  PUBLIC convserve_plan
+  PUBLIC convserve_runtime
   PRIVATE absl::strings convserve_cpu convserve_onnx_proto)
 
 add_library(convserve_wire

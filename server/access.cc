@@ -4,8 +4,8 @@
 #include <openssl/crypto.h>
 #include <openssl/pem.h>
 
-#include "kernels/digest.h"
-#include "kernels/error.h"
+#include "kernels/tensor/digest.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 namespace {

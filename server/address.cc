@@ -12,7 +12,7 @@
 #include <memory>
 #include <system_error>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 namespace {

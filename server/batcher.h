@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/clock.h"
-#include "kernels/digest.h"
+#include "kernels/tensor/clock.h"
+#include "kernels/tensor/digest.h"
 
 namespace convserve {
 

@@ -15,8 +15,8 @@
 #include <sstream>
 #include <system_error>
 
-#include "kernels/error.h"
-#include "kernels/tensor.h"
+#include "kernels/tensor/error.h"
+#include "kernels/tensor/tensor.h"
 
 namespace convserve {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "kernels/clock.h"
+#include "kernels/tensor/clock.h"
 #include "server/budget.h"
 #include "server/machine.h"
 

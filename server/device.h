@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/runner.h"
+#include "kernels/runtime/runner.h"
 #include "server/config.h"
 
 namespace convserve {

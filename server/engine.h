@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/error.h"
-#include "kernels/runner.h"
+#include "kernels/runtime/runner.h"
+#include "kernels/tensor/error.h"
 #include "server/batcher.h"
 
 namespace convserve {

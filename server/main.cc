@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 #include "server/heap.h"
 #include "server/serve.h"
 

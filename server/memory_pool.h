@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "kernels/clock.h"
+#include "kernels/tensor/clock.h"
 
 namespace convserve {
 

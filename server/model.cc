@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/error.h"
-#include "kernels/passes/passes.h"
+#include "kernels/graph/passes/passes.h"
+#include "kernels/tensor/error.h"
 #include "server/onnx/network.h"
 #include "server/slow_lane.h"
 

@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/lru_cache.h"
-#include "kernels/runner.h"
+#include "kernels/runtime/lru_cache.h"
+#include "kernels/runtime/runner.h"
 #include "server/budget.h"
 
 namespace convserve {

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/error.h"
-#include "kernels/number.h"
+#include "kernels/tensor/error.h"
+#include "kernels/tensor/number.h"
 
 namespace convserve {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/runner.h"
+#include "kernels/runtime/runner.h"
 
 namespace convserve {
 

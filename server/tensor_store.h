@@ -5,8 +5,8 @@
 #include <utility>
 #include <variant>
 
-#include "kernels/graph.h"
-#include "kernels/lru_cache.h"
+#include "kernels/graph/graph.h"
+#include "kernels/runtime/lru_cache.h"
 
 namespace convserve {
 

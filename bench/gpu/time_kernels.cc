@@ -20,12 +20,12 @@
 #include <string>
 #include <vector>
 
-#include "kernels/clock.h"
 #include "kernels/cpu/backend.h"
 #include "kernels/cuda/backend.h"
-#include "kernels/error.h"
-#include "kernels/number.h"
-#include "kernels/plan.h"
+#include "kernels/runtime/plan.h"
+#include "kernels/tensor/clock.h"
+#include "kernels/tensor/error.h"
+#include "kernels/tensor/number.h"
 
 namespace convserve {
 namespace {

@@ -3,7 +3,7 @@ add_library(convserve_cpu
   folder.cc formulas.cc integer_kernels.cc lines.cc onednn.cc pad.cc pool.cc quantized_conv2d.cc
   resize.cc softmax.cc threads.cc transpose.cc unfold.cc)
 target_link_libraries(convserve_cpu
-  PUBLIC convserve_plan
+  PUBLIC convserve_runtime
   PRIVATE absl::function_ref DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
 # Highway dispatches between AVX-512, AVX2, SSE4 and plain code. Its SVE vectors have no size, so
 # they cannot be members or array elements.

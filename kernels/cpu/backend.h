@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kernels/backend.h"
+#include "kernels/runtime/backend.h"
 
 namespace convserve::cpu {
 

@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/convert.h"
 #include "kernels/cpu/threads.h"
-#include "kernels/step.h"
+#include "kernels/runtime/step.h"
 
 namespace convserve::cpu {
 

@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/steps.h"
 #include "kernels/cpu/transpose.h"
-#include "kernels/element.h"
+#include "kernels/tensor/element.h"
 
 namespace convserve::cpu {
 namespace {

@@ -8,7 +8,7 @@
 #include "kernels/cpu/lines.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/steps.h"
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::cpu {
 namespace {

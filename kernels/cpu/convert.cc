@@ -1,6 +1,6 @@
 #include "kernels/cpu/convert.h"
 
-#include "kernels/element.h"
+#include "kernels/tensor/element.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/convert.cc"

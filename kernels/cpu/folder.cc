@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "kernels/cpu/backend.h"
-#include "kernels/error.h"
-#include "kernels/runner.h"
+#include "kernels/runtime/runner.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::cpu {
 namespace {

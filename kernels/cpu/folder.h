@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/graph.h"
+#include "kernels/graph/graph.h"
 
 namespace convserve::cpu {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/element.h"
+#include "kernels/tensor/element.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/formulas.cc"

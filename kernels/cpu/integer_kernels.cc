@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "kernels/step.h"
+#include "kernels/runtime/step.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/integer_kernels.cc"

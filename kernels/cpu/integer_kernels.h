@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "kernels/dtype.h"
 #include "kernels/ops/requantize.h"
+#include "kernels/tensor/dtype.h"
 
 namespace convserve::cpu {
 

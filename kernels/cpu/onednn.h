@@ -5,7 +5,7 @@
 #include "kernels/cpu/threads.h"
 #include "kernels/ops/geometry.h"
 #include "kernels/ops/signature.h"
-#include "kernels/step.h"
+#include "kernels/runtime/step.h"
 
 namespace convserve::cpu {
 

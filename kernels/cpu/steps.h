@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/threads.h"
 #include "kernels/ops/op.h"
-#include "kernels/step.h"
+#include "kernels/runtime/step.h"
 
 namespace convserve::cpu {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "kernels/ops/geometry.h"
-#include "kernels/step.h"
+#include "kernels/runtime/step.h"
 
 namespace convserve::cpu {
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/dtype.h"
+#include "kernels/tensor/dtype.h"
 
 namespace convserve::cpu {
 

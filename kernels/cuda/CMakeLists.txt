@@ -1,10 +1,10 @@
 if(NOT CONVSERVE_CUDA_FOUND)
   add_library(convserve_cuda absent.cc)
-  target_link_libraries(convserve_cuda PUBLIC convserve_plan)
+  target_link_libraries(convserve_cuda PUBLIC convserve_runtime)
   return()
 endif()
 
-# tests/cuda builds these same sources for the host.
+# tests/kernels/cuda builds these same sources for the host.
 add_library(convserve_cuda
   backend.cc channels.cc conv2d.cc cudnn.cc descriptor.cc quantized_conv2d.cc runtime.cc steps.cc
   device/activation.cu device/binary.cu device/concat.cu device/convert.cu
@@ -12,7 +12,7 @@ add_library(convserve_cuda
   device/quantized_convolution.cu device/reduction.cu device/resize.cu device/unfold.cu)
 # The static runtime looks for the driver when first called, so a program starts without one.
 target_link_libraries(convserve_cuda
-  PUBLIC convserve_plan
+  PUBLIC convserve_runtime
   PRIVATE CUDA::cudart_static cudnn::cudnn)
 # Left uncompressed, the PTX can be read by a test.
 target_compile_options(convserve_cuda PRIVATE

@@ -1,7 +1,7 @@
 // Takes the CUDA back end's place in a build for the CPU alone.
 
 #include "kernels/cuda/backend.h"
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::cuda {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "kernels/backend.h"
+#include "kernels/runtime/backend.h"
 
 namespace convserve::cuda {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/device/launchers.h"
-#include "kernels/step.h"
+#include "kernels/runtime/step.h"
 
 namespace convserve::cuda {
 

@@ -10,7 +10,7 @@
 #include "kernels/cuda/channels.h"
 #include "kernels/cuda/cudnn.h"
 #include "kernels/cuda/steps.h"
-#include "kernels/element.h"
+#include "kernels/tensor/element.h"
 
 namespace convserve::cuda {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "kernels/ops/geometry.h"
-#include "kernels/step.h"
+#include "kernels/runtime/step.h"
 
 namespace convserve::cuda {
 

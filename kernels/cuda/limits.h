@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/backend.h"
+#include "kernels/runtime/backend.h"
 
 namespace convserve::cuda {
 

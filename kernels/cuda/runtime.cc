@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/backend.h"
 #include "kernels/cuda/status.h"
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::cuda {
 namespace {

@@ -10,7 +10,7 @@
 #include <memory>
 #include <span>
 
-#include "kernels/backend.h"
+#include "kernels/runtime/backend.h"
 
 namespace convserve::cuda {
 

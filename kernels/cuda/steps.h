@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/device/launchers.h"
 #include "kernels/ops/op.h"
-#include "kernels/step.h"
+#include "kernels/runtime/step.h"
 
 namespace convserve::cuda {
 

@@ -1,6 +1,6 @@
 #include "kernels/ops/affine.h"
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 

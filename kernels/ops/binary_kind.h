@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/portable.h"
+#include "kernels/tensor/portable.h"
 
 namespace convserve {
 

@@ -1,6 +1,6 @@
 #include "kernels/ops/conv2d.h"
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 

@@ -1,6 +1,6 @@
 #include "kernels/ops/fold.h"
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "kernels/portable.h"
+#include "kernels/tensor/portable.h"
 
 namespace convserve {
 

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "kernels/error.h"
-#include "kernels/number.h"
 #include "kernels/ops/window.h"
+#include "kernels/tensor/error.h"
+#include "kernels/tensor/number.h"
 
 namespace convserve {
 

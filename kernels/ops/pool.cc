@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 namespace {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <string_view>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/element.h"
-#include "kernels/portable.h"
+#include "kernels/tensor/element.h"
+#include "kernels/tensor/portable.h"
 
 namespace convserve {
 

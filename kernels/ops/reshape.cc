@@ -1,6 +1,6 @@
 #include "kernels/ops/reshape.h"
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/error.h"
 #include "kernels/ops/window.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "kernels/tensor.h"
+#include "kernels/tensor/tensor.h"
 
 namespace convserve {
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "kernels/digest.h"
 #include "kernels/ops/geometry.h"
+#include "kernels/tensor/digest.h"
 
 namespace convserve {
 

@@ -10,7 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 #include "server/onnx/symbol.h"
 
 namespace convserve::onnx {

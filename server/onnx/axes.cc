@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
-#include "kernels/error.h"
-#include "kernels/lowering.h"
+#include "kernels/graph/lowering.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::onnx {
 

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "kernels/cpu/folder.h"
-#include "kernels/error.h"
-#include "kernels/lowering.h"
-#include "kernels/number.h"
+#include "kernels/graph/lowering.h"
+#include "kernels/tensor/error.h"
+#include "kernels/tensor/number.h"
 
 namespace convserve::onnx {
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/graph.h"
+#include "kernels/graph/graph.h"
 #include "server/onnx/symbol.h"
 
 namespace convserve::onnx {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/lowering.h"
+#include "kernels/graph/lowering.h"
 #include "server/onnx/network.h"
 
 namespace convserve::onnx {

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/graph.h"
+#include "kernels/graph/graph.h"
 
 namespace convserve::onnx {
 

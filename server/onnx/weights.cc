@@ -7,7 +7,7 @@
 #include <fstream>
 #include <system_error>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::onnx {
 namespace {

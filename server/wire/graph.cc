@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "kernels/cpu/folder.h"
-#include "kernels/error.h"
-#include "kernels/lowering.h"
+#include "kernels/graph/lowering.h"
+#include "kernels/tensor/error.h"
 #include "server/wire/ops.h"
 
 namespace convserve::wire {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "convserve/v1/convserve.pb.h"
-#include "kernels/graph.h"
+#include "kernels/graph/graph.h"
 #include "server/wire/tensor.h"
 #include "server/wire/work.h"
 

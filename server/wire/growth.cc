@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <string>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::wire {
 namespace {

@@ -7,8 +7,8 @@
 #include <set>
 #include <utility>
 
-#include "kernels/error.h"
-#include "kernels/number.h"
+#include "kernels/tensor/error.h"
+#include "kernels/tensor/number.h"
 #include "server/wire/model.h"
 
 namespace convserve::wire {

@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 #include "server/wire/inference.h"
 #include "server/wire/ops.h"
 #include "server/wire/run.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::wire {
 

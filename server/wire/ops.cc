@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/error.h"
-#include "kernels/lowering.h"
+#include "kernels/graph/lowering.h"
+#include "kernels/tensor/error.h"
 #include "server/wire/tensor.h"
 #include "server/wire/window.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "convserve/v1/convserve.pb.h"
-#include "kernels/graph.h"
+#include "kernels/graph/graph.h"
 
 namespace convserve::wire {
 

@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
-#include "kernels/error.h"
-#include "kernels/passes/passes.h"
+#include "kernels/graph/passes/passes.h"
+#include "kernels/tensor/error.h"
 #include "server/wire/graph.h"
 #include "server/wire/model.h"
 

@@ -7,9 +7,9 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/error.h"
-#include "kernels/graph.h"
-#include "kernels/number.h"
+#include "kernels/graph/graph.h"
+#include "kernels/tensor/error.h"
+#include "kernels/tensor/number.h"
 
 namespace convserve::wire {
 namespace {

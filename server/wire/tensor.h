@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "convserve/v1/convserve.pb.h"
-#include "kernels/tensor.h"
+#include "kernels/tensor/tensor.h"
 #include "server/tensor_store.h"
 #include "server/wire/reply.h"
 

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "convserve/v1/convserve.pb.h"
-#include "kernels/error.h"
 #include "kernels/ops/window.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::wire {
 

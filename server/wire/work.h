@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "convserve/v1/convserve.pb.h"
-#include "kernels/graph.h"
+#include "kernels/graph/graph.h"
 #include "server/models.h"
 #include "server/slow_lane.h"
 #include "server/tensor_store.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/cpu/backend.h"
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 #include "server/model.h"
 
 namespace convserve {

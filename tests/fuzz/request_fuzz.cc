@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "kernels/cpu/backend.h"
-#include "kernels/error.h"
-#include "kernels/runner.h"
+#include "kernels/runtime/runner.h"
+#include "kernels/tensor/error.h"
 #include "server/wire/growth.h"
 #include "tests/fuzz/request_input.h"
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "kernels/cpu/backend.h"
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 #include "tests/support/forwarding_backend.h"
 
 namespace convserve::testing {

@@ -10,8 +10,8 @@
 #include <set>
 
 #include "kernels/cpu/backend.h"
-#include "kernels/error.h"
-#include "kernels/runner.h"
+#include "kernels/runtime/runner.h"
+#include "kernels/tensor/error.h"
 #include "server/wire/growth.h"
 #include "server/wire/methods.h"
 

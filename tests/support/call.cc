@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "kernels/lowering.h"
+#include "kernels/graph/lowering.h"
 
 namespace convserve::testing {
 namespace {

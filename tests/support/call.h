@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/graph.h"
+#include "kernels/graph/graph.h"
 #include "tests/support/array.h"
 
 namespace convserve::testing {

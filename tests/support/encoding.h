@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/dtype.h"
+#include "kernels/tensor/dtype.h"
 
 namespace convserve::testing {
 

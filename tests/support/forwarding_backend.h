@@ -3,7 +3,7 @@
 #include <memory>
 #include <utility>
 
-#include "kernels/backend.h"
+#include "kernels/runtime/backend.h"
 
 namespace convserve::testing {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <string>
 
-#include "kernels/error.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::testing {
 namespace {

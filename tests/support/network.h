@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/lowering.h"
-#include "kernels/passes/passes.h"
+#include "kernels/graph/lowering.h"
+#include "kernels/graph/passes/passes.h"
 #include "tests/support/oracle.h"
 #include "tests/support/random.h"
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/runner.h"
+#include "kernels/runtime/runner.h"
 #include "tests/support/call.h"
 #include "tests/support/match.h"
 #include "tests/support/random.h"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/runner.h"
+#include "kernels/runtime/runner.h"
 #include "tests/support/call.h"
 
 namespace convserve::testing {

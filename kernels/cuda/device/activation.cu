@@ -1,7 +1,7 @@
 #include "kernels/cuda/device/index.cuh"
 #include "kernels/cuda/device/real.cuh"
 #include "kernels/cuda/device/vector.cuh"
-#include "kernels/element.h"
+#include "kernels/tensor/element.h"
 
 namespace convserve::cuda {
 namespace {

@@ -11,11 +11,11 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/dtype.h"
 #include "kernels/ops/activation_function.h"
 #include "kernels/ops/binary_kind.h"
 #include "kernels/ops/geometry.h"
 #include "kernels/ops/requantize.h"
+#include "kernels/tensor/dtype.h"
 
 namespace convserve::cuda {
 

@@ -5,8 +5,8 @@
 
 #include "kernels/cuda/device/index.cuh"
 #include "kernels/cuda/device/launch.cuh"
-#include "kernels/element.h"
 #include "kernels/ops/blend.h"
+#include "kernels/tensor/element.h"
 
 namespace convserve::cuda {
 namespace {

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "kernels/cuda/device/launch.cuh"
-#include "kernels/element.h"
+#include "kernels/tensor/element.h"
 
 namespace convserve::cuda {
 

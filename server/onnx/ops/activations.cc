@@ -1,7 +1,7 @@
 #include <limits>
 #include <vector>
 
-#include "kernels/lowering.h"
+#include "kernels/graph/lowering.h"
 #include "server/onnx/gelu.h"
 #include "server/onnx/ops.h"
 

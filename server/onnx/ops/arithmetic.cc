@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
-#include "kernels/lowering.h"
-#include "kernels/number.h"
+#include "kernels/graph/lowering.h"
+#include "kernels/tensor/number.h"
 #include "server/onnx/axes.h"
 #include "server/onnx/gelu.h"
 #include "server/onnx/ops.h"

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/number.h"
+#include "kernels/tensor/number.h"
 #include "server/onnx/ops.h"
 
 namespace convserve::onnx {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/lowering.h"
+#include "kernels/graph/lowering.h"
 #include "server/onnx/axes.h"
 #include "server/onnx/ops.h"
 

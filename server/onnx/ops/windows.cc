@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/lowering.h"
+#include "kernels/graph/lowering.h"
 #include "server/onnx/axes.h"
 #include "server/onnx/ops.h"
 

@@ -1,0 +1,3 @@
+add_library(convserve_graph graph.cc lowering.cc
+  passes/activations.cc passes/fusion.cc passes/layout.cc passes/passes.cc passes/weights.cc)
+target_link_libraries(convserve_graph PUBLIC convserve_ops)

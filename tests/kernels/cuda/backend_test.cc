@@ -1,0 +1,258 @@
+// What the op suite cannot see: finding a GPU, transfers, padded channels, and failures.
+
+#include "kernels/cuda/backend.h"
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+#include "kernels/cuda/channels.h"
+#include "kernels/cuda/limits.h"
+#include "kernels/tensor/error.h"
+#include "tests/kernels/cuda/stand_in/machine.h"
+#include "tests/support/op_test.h"
+
+namespace convserve::testing {
+namespace {
+
+using enum DType;
+using enum Format;
+using stand_in::CountsSoFar;
+using stand_in::Fault;
+
+constexpr RunnerLimits kAmple{kAmpleBytes, kAmpleBytes};
+
+std::optional<Error> FailureOf(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error;
+  }
+  return std::nullopt;
+}
+
+void ExpectFailure(const std::function<void()>& action, ErrorCode code, const char* phrase) {
+  const std::optional<Error> error = FailureOf(action);
+  ASSERT_TRUE(error) << "expected: " << phrase;
+  EXPECT_EQ(error->code(), code) << error->what();
+  EXPECT_PRED_FORMAT2(::testing::IsSubstring, phrase, error->what());
+}
+
+void ExpectRight(Runner& runner, const Call& call) {
+  const Request request(call);
+  runner.Run(request.graph(), std::array{request.Whole()});
+  EXPECT_TRUE(Matches(request.Output(), Oracle(call))) << Describe(call);
+}
+
+class CudaBackendTest : public ::testing::Test {
+ protected:
+  CudaBackendTest() { stand_in::Install({}); }
+  ~CudaBackendTest() override { EXPECT_EQ(CountsSoFar().live_objects, 0); }
+
+  // Uses every kind of call: packing, our kernels before and after cuDNN, and both transfers.
+  Call Layer(int64_t samples = 2) {
+    return {Conv2d{.activation = FindActivation("silu")},
+            {random.Numbers({kFloat16, {samples, 3, 6, 7}}),
+             random.Numbers({kFloat16, {4, 3, 2, 3}}), random.Numbers({kFloat16, {4}})}};
+  }
+
+  Random random{1};
+};
+
+TEST_F(CudaBackendTest, SaysWhyThereIsNoGpu) {
+  EXPECT_EQ(cuda::WhyNoGpu(), std::nullopt);
+  for (const auto& [machine, reason] :
+       {std::pair{stand_in::Machine{.driver_version = 0}, "no NVIDIA driver is installed"},
+        {{.gpus = 0}, "the NVIDIA driver sees no GPU"}}) {
+    stand_in::Install(machine);
+    EXPECT_EQ(cuda::WhyNoGpu(), reason);
+    ExpectFailure([] { cuda::MakeBackend(0); }, ErrorCode::kUnavailable, reason);
+  }
+}
+
+TEST_F(CudaBackendTest, AGpuThatCannotBeUsedIsAnError) {
+  stand_in::Install({.driver_version = 12'040});
+  ExpectFailure(cuda::WhyNoGpu, ErrorCode::kUnavailable, "driver, for CUDA 12.4, cannot run");
+  stand_in::Install({.architecture = 70});
+  EXPECT_EQ(cuda::WhyNoGpu(), std::nullopt);
+  ExpectFailure([] { cuda::MakeBackend(0); }, ErrorCode::kUnavailable, "is sm_70; sm_75 or later");
+  stand_in::Install({.gpus = 2});
+  ExpectFailure([] { cuda::MakeBackend(2); }, ErrorCode::kUnavailable, "last GPU here is cuda:1");
+}
+
+TEST_F(CudaBackendTest, TwoWorkersShareTheSecondGpuFromOtherThreads) {
+  stand_in::Install({.gpus = 2});
+  std::array runners = {Runner(cuda::MakeBackend(1), kAmple), Runner(cuda::MakeBackend(1), kAmple)};
+  EXPECT_EQ(runners[0].device().name, "cuda:1");
+  std::vector<std::jthread> workers;
+  workers.reserve(runners.size());
+  for (Runner& runner : runners) {
+    workers.emplace_back([&runner, call = Layer()] {
+      for (int turn = 0; turn < 20; ++turn) ExpectRight(runner, call);
+    });
+  }
+}
+
+TEST_F(CudaBackendTest, BatchSizesFallIntoFewBucketsThatWasteLittle) {
+  const auto backend = cuda::MakeBackend(0);
+  std::set<int64_t> buckets;
+  for (int64_t samples = 1; samples <= 1024; ++samples) {
+    const int64_t planned = backend->PlannedSamples(samples);
+    EXPECT_TRUE(samples <= planned && 2 * planned < 3 * samples) << samples << " to " << planned;
+    buckets.insert(planned);
+  }
+  EXPECT_EQ(buckets.size(), 20);
+}
+
+TEST_F(CudaBackendTest, TransfersKeepTheirBytesHoweverPartsMeetChunks) {
+  const auto backend = cuda::MakeBackend(0, {.staging_bytes = 7});
+  const auto cut = [&]<typename Byte>(std::span<Byte> rest) {
+    std::vector<std::span<Byte>> parts;
+    while (!rest.empty()) {
+      parts.push_back(rest.first(std::min<size_t>(rest.size(), random.Int(0, 20))));
+      rest = rest.subspan(parts.back().size());
+    }
+    return parts;
+  };
+  for (int size = 1; size < 60; ++size) {
+    std::vector<std::byte> sent(size);
+    for (std::byte& byte : sent) byte = static_cast<std::byte>(random.Int(0, 255));
+    const Buffer buffer = backend->Allocate(size);
+    std::vector<std::byte> scratch = sent;
+    backend->Upload(cut(std::span(std::as_const(scratch))), buffer.get());
+    std::ranges::fill(scratch, std::byte{0});
+    backend->Download(buffer.get(), cut(std::span(scratch)));
+    EXPECT_EQ(scratch, sent);
+  }
+}
+
+TEST_F(CudaBackendTest, AWarmBatchAllocatesAndPlansNothing) {
+  Runner runner(cuda::MakeBackend(0), kAmple);
+  const Call call = Layer();
+  ExpectRight(runner, call);
+  const int64_t allocations = CountsSoFar().allocations;
+  stand_in::ObservePlans([](const auto&) { ADD_FAILURE() << "planned again"; });
+  ExpectRight(runner, call);
+  EXPECT_EQ(CountsSoFar().allocations, allocations);
+}
+
+TEST_F(CudaBackendTest, UnfoldLaunchesOnceForTheWholeBatch) {
+  Runner runner(cuda::MakeBackend(0), kAmple);
+  const int64_t launches = CountsSoFar().launches;
+  ExpectRight(runner, {Unfold{{2, 3}}, {random.Numbers({kFloat16, {32, 3, 4, 5}})}});
+  EXPECT_EQ(CountsSoFar().launches, launches + 1);
+}
+
+// Expects `seen` to be `sent` with zeros after each `depth` channels, up to `padded`.
+void ExpectPadded(const stand_in::Operand& seen, const Array& sent, int64_t depth, int64_t padded) {
+  const TensorType& type = sent.type;
+  const int64_t channels = type.channels() / depth * padded;
+  EXPECT_EQ(seen.shape, (std::vector{type.batch(), channels, type.height(), type.width()}));
+  const int64_t pixels = type.height() * type.width();
+  std::vector<float> expected;
+  for (auto group = sent.values.begin(); group != sent.values.end(); group += depth * pixels) {
+    expected.insert(expected.end(), group, group + depth * pixels);
+    expected.resize(expected.size() + (padded - depth) * pixels);
+  }
+  EXPECT_EQ(seen.values, expected);
+}
+
+TEST_F(CudaBackendTest, CudnnSeesEachGroupPaddedWithZeros) {
+  const std::array<int64_t, 17> float32 = {2,  2,  4,  4,  8,  8,  8,  8, 12,
+                                           12, 12, 12, 16, 16, 16, 16, 20};
+  const std::array<int64_t, 17> half = {4, 4, 4, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16, 16, 16, 16, 24};
+  Runner runner(Poisoning(cuda::MakeBackend(0)), kAmple);
+  for (const DType dtype : kFloatDTypes) {
+    for (int64_t depth = 1; depth <= 17; ++depth) {
+      for (const int64_t groups : {1, 3}) {
+        const bool depthwise = depth == 1 && groups > 1;
+        const int64_t padded = depthwise ? 1 : (dtype == kFloat32 ? float32 : half)[depth - 1];
+        const Call call{Conv2d{{.groups = groups}},
+                        {random.Numbers({dtype, {2, groups * depth, 3, 6}, random.Pick(kFormats)}),
+                         random.Numbers({dtype, {6, depth, 2, 3}, random.Pick(kFormats)})}};
+        SCOPED_TRACE(Describe(call));
+        int executions = 0;
+        stand_in::ObserveConvolutions([&](const auto& input, const auto& weight) {
+          ExpectPadded(input, call.operands[0], depth, padded);
+          ExpectPadded(weight, call.operands[1], depth, padded);
+          ++executions;
+        });
+        ExpectRight(runner, call);
+        EXPECT_EQ(executions, 1);
+      }
+    }
+  }
+}
+
+TEST_F(CudaBackendTest, EightBitChannelsArePaddedToWholeVectors) {
+  Runner runner(Poisoning(cuda::MakeBackend(0)), kAmple);
+  for (const DType dtype : kEightBitDTypes) {
+    for (int64_t depth = 1; depth <= 17; ++depth) {
+      EXPECT_EQ(cuda::PaddedDepth(dtype, depth, 1), depth <= 16 ? 16 : 32);
+      for (const int64_t groups : {1, 3}) {
+        ExpectRight(runner,
+                    {QuantizedConv2d{{.groups = groups}, 9, {100}},
+                     {random.Numbers({dtype, {2, groups * depth, 3, 6}, random.Pick(kFormats)}),
+                      random.Numbers({dtype, {8 * groups, depth, 2, 3}})}});
+      }
+    }
+  }
+}
+
+TEST_F(CudaBackendTest, ABatchThatDoesNotFitFailsAlone) {
+  stand_in::Install({.memory_bytes = 1 << 20});
+  Runner runner(cuda::MakeBackend(0), kAmple);
+  ExpectRight(runner, Layer());
+  ExpectFailure([&] { ExpectRight(runner, Layer(2000)); }, ErrorCode::kResourceExhausted,
+                "out of memory");
+  ExpectRight(runner, Layer());
+}
+
+// Strikes each call of a cold batch in turn, and returns how many there were.
+int64_t StrikeEachCall(Fault fault, const Call& call,
+                       const std::function<void(Runner&, const Error&)>& check) {
+  for (int64_t calls = 0;; ++calls) {
+    SCOPED_TRACE(calls);
+    stand_in::Install({});
+    Runner runner(cuda::MakeBackend(0), kAmple);
+    const int64_t faults = CountsSoFar().faults;
+    stand_in::Inject(fault, calls);
+    const std::optional<Error> error = FailureOf([&] { ExpectRight(runner, call); });
+    EXPECT_EQ(error.has_value(), CountsSoFar().faults > faults);
+    if (!error) return calls;
+    check(runner, *error);
+  }
+}
+
+TEST_F(CudaBackendTest, OutOfMemoryAtAnyCallFailsThatBatchAlone) {
+  const Call call = Layer();
+  const auto check = [&](Runner& runner, const Error& error) {
+    EXPECT_EQ(error.code(), ErrorCode::kResourceExhausted) << error.what();
+    ExpectRight(runner, call);
+  };
+  EXPECT_GE(StrikeEachCall(Fault::kOutOfMemory, call, check), 6);
+}
+
+TEST_F(CudaBackendTest, APoisonedContextAtAnyCallLosesTheDevice) {
+  const Call call = Layer();
+  const auto check = [&](Runner& runner, const Error& error) {
+    EXPECT_EQ(error.code(), ErrorCode::kDeviceLost) << error.what();
+    ExpectFailure([&] { ExpectRight(runner, call); }, ErrorCode::kDeviceLost, "illegal memory");
+  };
+  EXPECT_GE(StrikeEachCall(Fault::kPoisonedContext, call, check), 15);
+}
+
+TEST_F(CudaBackendTest, AStartThatRunsOutOfMemoryLeavesNothingBehind) {
+  int64_t calls = 0;
+  for (;; ++calls) {
+    stand_in::Inject(Fault::kOutOfMemory, calls);
+    const std::optional<Error> error = FailureOf([] { cuda::MakeBackend(0); });
+    if (!error) break;
+    EXPECT_EQ(error->code(), ErrorCode::kResourceExhausted) << error->what();
+    EXPECT_EQ(CountsSoFar().live_objects, 0);
+  }
+  EXPECT_GE(calls, 6);
+}
+
+}  // namespace
+}  // namespace convserve::testing
