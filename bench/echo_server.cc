@@ -8,8 +8,8 @@
 
 #include <iostream>
 
-#include "server/heap.h"
-#include "server/transport.h"
+#include "server/grpc/transport.h"
+#include "server/pipeline/heap.h"
 
 namespace {
 

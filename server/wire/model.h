@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/model.h"
+#include "server/models/model.h"
 #include "server/wire/tensor.h"
 #include "server/wire/work.h"
 

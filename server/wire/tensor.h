@@ -8,7 +8,7 @@
 
 #include "convserve/v1/convserve.pb.h"
 #include "kernels/tensor/tensor.h"
-#include "server/tensor_store.h"
+#include "server/pipeline/tensor_store.h"
 #include "server/wire/reply.h"
 
 namespace convserve::wire {

@@ -9,9 +9,9 @@
 
 #include "convserve/v1/convserve.pb.h"
 #include "kernels/graph/graph.h"
-#include "server/models.h"
-#include "server/slow_lane.h"
-#include "server/tensor_store.h"
+#include "server/models/models.h"
+#include "server/pipeline/tensor_store.h"
+#include "server/scheduler/slow_lane.h"
 #include "server/wire/reply.h"
 
 namespace convserve::wire {

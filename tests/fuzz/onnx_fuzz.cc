@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/backend.h"
 #include "kernels/tensor/error.h"
-#include "server/model.h"
+#include "server/models/model.h"
 
 namespace convserve {
 namespace {

@@ -1,14 +1,13 @@
 add_compile_options(-O0)
 
 # Needs neither gRPC nor OpenMP, which are not built for TSan, so it can run under it.
-add_executable(engine_test batcher_test.cc engine_test.cc memory_pool_test.cc)
-target_link_libraries(engine_test PRIVATE convserve_engine GTest::gtest_main)
+add_executable(engine_test
+  pipeline/memory_pool_test.cc scheduler/batcher_test.cc scheduler/engine_test.cc)
+target_link_libraries(engine_test PRIVATE convserve_pipeline GTest::gtest_main)
 add_test(NAME engine COMMAND engine_test --gtest_brief=1)
 
-add_executable(server_test machine_test.cc self_check_test.cc)
-target_link_libraries(server_test PRIVATE convserve_cpu convserve_engine GTest::gtest_main)
 if(CONVSERVE_SERVICE)
-  target_sources(server_test PRIVATE sharing_test.cc)
-  target_link_libraries(server_test PRIVATE convserve_wire)
+  add_executable(server_test process/machine_test.cc process/self_check_test.cc wire/sharing_test.cc)
+  target_link_libraries(server_test PRIVATE convserve_process convserve_cuda GTest::gtest_main)
+  add_test(NAME server COMMAND server_test --gtest_brief=1)
 endif()
-add_test(NAME server COMMAND server_test --gtest_brief=1)

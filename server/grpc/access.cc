@@ -1,0 +1,71 @@
+#include "server/grpc/access.h"
+
+#include <absl/strings/match.h>
+#include <openssl/crypto.h>
+#include <openssl/pem.h>
+
+#include "kernels/tensor/digest.h"
+#include "kernels/tensor/error.h"
+
+namespace convserve {
+namespace {
+
+template <typename T, typename Read>
+std::shared_ptr<T> ReadPem(const std::string& text, Read read, void (*free)(T*)) {
+  const std::shared_ptr<BIO> source(BIO_new_mem_buf(text.data(), text.size()), BIO_free);
+  // With no callback for its passphrase, OpenSSL would ask for one at the terminal.
+  return {read(
+              source.get(), nullptr, +[](char*, int, int, void*) { return -1; }, nullptr),
+          free};
+}
+
+// gRPC would fail with no cause named, or only at each handshake.
+void CheckPem(const Config& config) {
+  const auto certificate = ReadPem(config.tls_cert, PEM_read_bio_X509, X509_free);
+  if (!certificate) Refuse("--tls-cert holds no PEM certificate");
+  const auto key = ReadPem(config.tls_key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  if (!key) Refuse("--tls-key holds no PEM private key, or one that needs a passphrase");
+  if (X509_check_private_key(certificate.get(), key.get()) != 1) {
+    Refuse("--tls-key is not the key of the first certificate in --tls-cert");
+  }
+  if (!config.tls_client_ca.empty() &&
+      !ReadPem(config.tls_client_ca, PEM_read_bio_X509, X509_free)) {
+    Refuse("--tls-client-ca holds no PEM certificate");
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<grpc::ServerCredentials> Credentials(const Config& config) {
+  if (config.tls_cert.empty()) return grpc::InsecureServerCredentials();
+  CheckPem(config);
+  grpc::SslServerCredentialsOptions options(
+      config.tls_client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                   : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = config.tls_client_ca;
+  options.pem_key_cert_pairs = {{config.tls_key, config.tls_cert}};
+  return grpc::SslServerCredentials(options);
+}
+
+std::optional<std::string_view> Header(const grpc::ServerContextBase& context, const char* name) {
+  const auto found = context.client_metadata().find(name);
+  if (found == context.client_metadata().end()) return std::nullopt;
+  return std::string_view(found->second.data(), found->second.size());
+}
+
+grpc::Status CheckToken(const Config& config, const grpc::ServerContextBase& context) {
+  if (config.token.empty()) return grpc::Status::OK;
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string header(Header(context, "authorization").value_or(""));
+  if (!absl::StartsWithIgnoreCase(header, kScheme.data())) {
+    return {grpc::UNAUTHENTICATED,
+            "this server needs a token, in the header \"authorization: Bearer TOKEN\""};
+  }
+  // Digests have one length, so the comparison tells nothing of the token's.
+  const Digest given = Sha256({std::string_view{header}.substr(kScheme.size())});
+  const Digest expected = Sha256({config.token});
+  if (CRYPTO_memcmp(given.data(), expected.data(), given.size()) == 0) return grpc::Status::OK;
+  return {grpc::UNAUTHENTICATED, "the token is wrong"};
+}
+
+}  // namespace convserve

@@ -1,0 +1,249 @@
+#include <absl/container/flat_hash_map.h>
+#include <google/protobuf/stubs/common.h>
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "server/models/onnx/network.h"
+#include "server/models/onnx/weights.h"
+
+namespace convserve::onnx {
+namespace {
+
+using ::onnx::AttributeProto;
+using ::onnx::GraphProto;
+using ::onnx::NodeProto;
+using Slot = Network::Slot;
+
+constexpr int64_t kOldestOpset = 11;
+
+bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+const OpReader* FindOp(const NodeProto& node) {
+  static const OpTable ops = [] {
+    OpTable all;
+    for (const auto group : {ActivationOps, ArithmeticOps, ConstantOps, LayerOps, ReshapingOps,
+                             ResizingOps, WindowOps}) {
+      all.merge(group());
+    }
+    return all;
+  }();
+  const auto found = ops.find(node.op_type());
+  return found != ops.end() && IsStandard(node.domain()) ? &found->second : nullptr;
+}
+
+// Later opsets need no check: they add ops, attributes, inputs and dtypes, which are refused.
+int64_t OpsetOf(const ::onnx::ModelProto& model) {
+  for (const auto& opset : model.opset_import()) {
+    if (!IsStandard(opset.domain())) continue;
+    if (opset.version() >= kOldestOpset) return opset.version();
+    Refuse("its opset is {}; we read {} and later. onnx.version_converter can raise it",
+           opset.version(), kOldestOpset);
+  }
+  Refuse("the file is cut short, or names no opset");
+}
+
+std::string LabelOf(const NodeProto& node, int index) {
+  const std::string op = FindOp(node) != nullptr     ? node.op_type()
+                         : IsStandard(node.domain()) ? Quoted(node.op_type())
+                                                     : Quoted(node.domain() + "." + node.op_type());
+  if (!node.name().empty()) return fmt::format("node {} ({})", Quoted(node.name()), op);
+  return fmt::format("node {} ({}{})", index, op,
+                     node.output().empty() ? "" : ", giving " + Quoted(node.output(0)));
+}
+
+class Reader {
+ public:
+  Reader(GraphProto& graph, int64_t opset, WeightReader weights)
+      : graph_(graph), opset_(opset), weights_(std::move(weights)) {}
+
+  Network Run() && {
+    for (auto& tensor : *graph_.mutable_initializer()) {
+      const std::string label = "initializer " + Quoted(tensor.name());
+      network_.initializers.emplace_back(Define(tensor.name(), label), ReadTensor(label, tensor));
+    }
+    for (const auto& tensor : graph_.sparse_initializer()) {
+      network_.initializers.emplace_back(Define(tensor.values().name(), "a sparse initializer"),
+                                         Unusable{"is sparse, which we lack"});
+    }
+    for (const auto& input : graph_.input()) ReadInput(input);
+    if (network_.inputs.empty()) Refuse("the graph has no input");
+
+    std::vector<Network::Step> steps(graph_.node_size());
+    for (int i = 0; i < graph_.node_size(); ++i) {
+      steps[i].label = LabelOf(graph_.node(i), i);
+      for (const std::string& name : graph_.node(i).output()) {
+        auto& slot = steps[i].outputs.emplace_back();
+        if (!name.empty()) slot = Define(name, steps[i].label, i);
+      }
+    }
+    for (int i = 0; i < graph_.node_size(); ++i) ReadNode(*graph_.mutable_node(i), steps[i]);
+    Sort(std::move(steps));
+    ReadOutputs();
+    return std::move(network_);
+  }
+
+ private:
+  static constexpr int kNoNode = -1;
+
+  Slot Define(const std::string& name, const std::string& by, int node = kNoNode) {
+    if (!slots_.emplace(name, producers_.size()).second) {
+      Refuse("{} defines {}, which is defined already", by, Quoted(name));
+    }
+    network_.names.push_back(name);
+    producers_.push_back(node);
+    return producers_.size() - 1;
+  }
+
+  Literal ReadTensor(const std::string& label, ::onnx::TensorProto& tensor) {
+    try {
+      return weights_.Read(tensor);
+    } catch (const Error& error) {
+      Refuse("{}: {}", label, error.what());
+    }
+  }
+
+  static Network::Port ReadPort(const ::onnx::ValueInfoProto& info, Slot slot) {
+    if (!google::protobuf::internal::IsStructurallyValidUTF8(info.name())) {
+      Refuse("the name {} is not UTF-8", Quoted(info.name()));
+    }
+    const auto& type = info.type().tensor_type();
+    Network::Port port{info.name(), slot, static_cast<Element>(type.elem_type())};
+    for (const auto& axis : type.shape().dim()) {
+      port.shape.push_back(axis.dim_value() > 0 ? axis.dim_value() : kOpenAxis);
+    }
+    return port;
+  }
+
+  void ReadInput(const ::onnx::ValueInfoProto& info) {
+    // Some exporters list the weights as inputs too.
+    const auto found = slots_.find(info.name());
+    if (found != slots_.end() && found->second < network_.initializers.size()) return;
+    const std::string label = "input " + Quoted(info.name());
+    auto& input = network_.inputs.emplace_back(ReadPort(info, Define(info.name(), label)));
+    if (!info.type().has_tensor_type()) {
+      network_.problems.push_back(label + ": it is no tensor");
+    } else if (!DTypeOf(input.element)) {
+      network_.problems.push_back(
+          fmt::format("{}: it is {}, a dtype that we lack", label, Name(input.element)));
+    } else if (!info.type().tensor_type().has_shape()) {
+      input.element = {};
+      network_.problems.push_back(label + ": it declares no shape");
+    }
+  }
+
+  void ReadOutputs() {
+    if (graph_.output().empty()) Refuse("the graph has no output");
+    std::vector<bool> listed(producers_.size());
+    for (const auto& info : graph_.output()) {
+      const auto found = slots_.find(info.name());
+      if (found == slots_.end()) Refuse("output {} is defined nowhere", Quoted(info.name()));
+      if (listed[found->second]) Refuse("output {} is listed twice", Quoted(info.name()));
+      listed[found->second] = true;
+      network_.outputs.push_back(ReadPort(info, found->second));
+    }
+  }
+
+  Attributes::Value ReadAttribute(const std::string& label, AttributeProto& attribute) {
+    switch (attribute.type()) {
+      case AttributeProto::INT: return int64_t{attribute.i()};
+      case AttributeProto::FLOAT: return attribute.f();
+      case AttributeProto::STRING: return attribute.s();
+      case AttributeProto::INTS: return Shape(attribute.ints().begin(), attribute.ints().end());
+      case AttributeProto::FLOATS:
+        return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
+      case AttributeProto::TENSOR: return ReadTensor(label, *attribute.mutable_t());
+      default: return {};
+    }
+  }
+
+  void ReadNode(NodeProto& node, Network::Step& step) {
+    for (const std::string& name : node.input()) {
+      auto& slot = step.inputs.emplace_back();
+      if (name.empty()) continue;
+      const auto found = slots_.find(name);
+      if (found == slots_.end()) {
+        Refuse("{} reads {}, which is defined nowhere", step.label, Quoted(name));
+      }
+      slot = found->second;
+    }
+    Attributes attributes{.opset = opset_};
+    attributes.outputs = std::ranges::count_if(step.outputs, &std::optional<Slot>::has_value);
+    for (AttributeProto& attribute : *node.mutable_attribute()) {
+      if (!attributes.left.emplace(attribute.name(), ReadAttribute(step.label, attribute)).second) {
+        Refuse("{} has attribute {} twice", step.label, Quoted(attribute.name()));
+      }
+    }
+    try {
+      step.lowering = Lower(node, attributes);
+    } catch (const Error& error) {
+      network_.problems.push_back(fmt::format("{}: {}", step.label, error.what()));
+    }
+  }
+
+  static Lowering Lower(const NodeProto& node, Attributes& attributes) {
+    const OpReader* op = FindOp(node);
+    if (op == nullptr) Refuse("we lack this op");
+    if (std::cmp_greater(node.input_size(), op->most_inputs)) {
+      Refuse("it has {} inputs; we know of {}", node.input_size(), op->most_inputs);
+    }
+    Lowering lowering = op->read(attributes);
+    std::vector<std::string> unknown;
+    unknown.reserve(attributes.left.size());
+    for (const auto& [name, value] : attributes.left) unknown.push_back(Quoted(name));
+    if (!unknown.empty()) Refuse("we lack attribute {}", fmt::join(unknown, ", "));
+    return lowering;
+  }
+
+  // Keeps the file's order where that is a running order. It has its own stack, for long chains.
+  void Sort(std::vector<Network::Step> steps) {
+    enum class State : uint8_t { kNew, kVisiting, kPlaced };
+    std::vector<State> states(steps.size());
+    std::vector<std::pair<int, size_t>> stack;
+    for (int node = graph_.node_size() - 1; node >= 0; --node) stack.emplace_back(node, 0);
+    while (!stack.empty()) {
+      const int node = stack.back().first;
+      const size_t next = stack.back().second++;
+      if (states[node] == State::kPlaced || next == steps[node].inputs.size()) {
+        if (states[node] != State::kPlaced) network_.steps.push_back(std::move(steps[node]));
+        states[node] = State::kPlaced;
+        stack.pop_back();
+        continue;
+      }
+      states[node] = State::kVisiting;
+      const std::optional<Slot> slot = steps[node].inputs[next];
+      if (!slot || producers_[*slot] == kNoNode) continue;
+      if (states[producers_[*slot]] == State::kVisiting) {
+        Refuse("{} reads {}, which depends on it: a cycle", steps[node].label,
+               Quoted(network_.names[*slot]));
+      }
+      stack.emplace_back(producers_[*slot], 0);
+    }
+  }
+
+  GraphProto& graph_;
+  const int64_t opset_;
+  WeightReader weights_;
+  absl::flat_hash_map<std::string, Slot> slots_;
+  std::vector<int> producers_;  // by slot
+  Network network_;
+};
+
+}  // namespace
+
+Network ReadNetwork(std::istream& bytes, const std::filesystem::path& path, int64_t most_bytes) {
+  ::onnx::ModelProto model;
+  if (!model.ParseFromIstream(&bytes)) Refuse("the file is cut short, or is not an ONNX model");
+  if (!model.has_graph()) Refuse("the file is empty or cut short: it holds no graph");
+  GraphProto& graph = *model.mutable_graph();
+  for (const auto& [what, count] :
+       {std::pair{"nodes", graph.node_size()}, {"outputs", graph.output_size()}}) {
+    if (std::cmp_greater(count, kMaxNodes)) {
+      Refuse("the graph has {} {}; the limit is {}", count, what, kMaxNodes);
+    }
+  }
+  return Reader(graph, OpsetOf(model), {path, most_bytes}).Run();
+}
+
+}  // namespace convserve::onnx

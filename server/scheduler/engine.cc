@@ -1,0 +1,227 @@
+#include "server/scheduler/engine.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace convserve {
+namespace {
+
+constexpr int64_t kRememberedCosts = 4096;
+
+// Run times scatter, and a reply has yet to travel. Too long an estimate only shortens the queue.
+// At three times capacity, 1.5 left up to 1.7% of the accepted calls late, and 2 at most 0.1%.
+constexpr double kEstimateMargin = 2;
+
+Batcher::Id IdOf(Job& job) { return std::bit_cast<Batcher::Id>(&job); }
+Job& JobOf(const Batcher::Slice& slice) { return *std::bit_cast<Job*>(slice.id); }
+
+Error Expired() { return {ErrorCode::kDeadlineExceeded, "the deadline passed in the queue"}; }
+
+Batcher::Request Describe(Job& job) {
+  const Graph& graph = *job.graph;
+  int64_t row_bytes = 0;
+  for (const ValueId value : graph.inputs) row_bytes += graph.RowBytes(value);
+  for (const ValueId value : graph.outputs) row_bytes += graph.RowBytes(value);
+  return {.id = IdOf(job),
+          .key = graph.digest,
+          .rows = job.rows,
+          .row_bytes = row_bytes,
+          .rows_are_samples = graph.reach == Reach::kSample,
+          .alone = graph.reach == Reach::kWholeBatch,
+          .deadline = job.deadline};
+}
+
+// A row of a tiny call bears the whole cost of starting a batch, so sizes are learnt apart.
+Digest CostKey(const Graph& graph, int64_t slice_rows) {
+  Digest key = graph.structure;
+  key[0] ^= std::bit_width(static_cast<uint64_t>(slice_rows));
+  return key;
+}
+
+}  // namespace
+
+Engine::Engine(std::vector<std::unique_ptr<Runner>> runners, BatchLimits limits, Observer observer)
+    : runners_(std::move(runners)),
+      observer_(std::move(observer)),
+      batcher_(limits),
+      row_seconds_(kRememberedCosts),
+      runner_stats_(runners_.size()) {}
+
+Engine::~Engine() {
+  const Lock lock(mutex_);
+  stopping_ = true;
+  changed_.notify_all();
+}
+
+void Engine::Start(const std::function<void(Runner&)>& prepare) {
+  for (const auto& runner : runners_) prepare(*runner);
+  for (size_t i = 0; i < runners_.size(); ++i) workers_.emplace_back([this, i] { Work(i); });
+}
+
+std::optional<Error> Engine::Refusal(Time deadline) const {
+  const Lock lock(mutex_);
+  return RefusalLocked(deadline, 1, 0);
+}
+
+std::optional<Error> Engine::RefusalLocked(Time deadline, int64_t slices,
+                                           double own_seconds) const {
+  if (failure_) return failure_;
+  if (deadline == Time::max()) return std::nullopt;
+  const double left = Seconds(deadline - Clock::now());
+  if (left <= 0) return Expired();
+  // With a worker free there is no wait, and running the call is what corrects a stale estimate.
+  if (open_jobs_ < std::ssize(runners_)) return std::nullopt;
+  // Jobs take turns, so each slice waits for at most one of every other job.
+  const double ahead = std::min(backlog_seconds_, round_seconds_ * slices);
+  const double needed = ahead / runners_.size() + own_seconds;
+  if (needed * kEstimateMargin <= left) return std::nullopt;
+  return Error(ErrorCode::kResourceExhausted,
+               fmt::format("the server is overloaded: the call would take about {:.3g} s, too near "
+                           "its deadline, which is {:.3g} s away",
+                           needed, left));
+}
+
+void Engine::Submit(Job& job) {
+  const Batcher::Request request = Describe(job);
+  Lock lock(mutex_);
+  job.arrival_ = Clock::now();
+  job.slice_rows_ = job.rows == 0 ? 1 : std::min(job.rows, batcher_.MostRows(request));
+  const double* known = row_seconds_.Find(CostKey(*job.graph, job.slice_rows_));
+  if (known != nullptr) job.row_seconds_ = *known;
+  const double seconds = job.row_seconds_ * job.rows;
+  if (!job.outcome_.error) {
+    job.outcome_.error = RefusalLocked(job.deadline, DivideUp(job.rows, job.slice_rows_), seconds);
+  }
+  if (job.outcome_.error || job.rows == 0) {
+    Ended ended = {&job};
+    return Deliver(ended, lock);
+  }
+  job.open_rows_ = job.rows;
+  backlog_seconds_ += seconds;
+  round_seconds_ += job.row_seconds_ * job.slice_rows_;
+  ++open_jobs_;
+  batcher_.Add(request, job.arrival_);
+  lock.unlock();
+  changed_.notify_one();
+}
+
+void Engine::Cancel(Job& job) {
+  Lock lock(mutex_);
+  if (job.arrival_ != Time() && job.open_rows_ == 0) return;
+  Ended ended;
+  Fail(job, Error(ErrorCode::kCancelled, "the caller has gone"), ended);
+  Deliver(ended, lock);
+}
+
+std::optional<Error> Engine::failure() const {
+  const Lock lock(mutex_);
+  return failure_;
+}
+
+EngineStats Engine::stats() const {
+  const Lock lock(mutex_);
+  EngineStats stats{batcher_.requests(), busy_};
+  const auto add = [](CacheStats& sum, const CacheStats& one) {
+    sum = {sum.hits + one.hits, sum.misses + one.misses, sum.cost + one.cost};
+  };
+  for (const RunnerStats& runner : runner_stats_) {
+    add(stats.runners.plans, runner.plans);
+    add(stats.runners.packed, runner.packed);
+    stats.runners.arena_bytes += runner.arena_bytes;
+  }
+  return stats;
+}
+
+void Engine::Work(size_t worker) {
+  Lock lock(mutex_);
+  runner_stats_[worker] = runners_[worker]->stats();
+  Ended ended;
+  while (!stopping_) {
+    // Once the device is lost, no request has reason to wait for company.
+    const Batcher::Batch batch = batcher_.Take(failure_ ? Time::max() : Clock::now());
+    for (const Batcher::Slice& slice : batch.expired) {
+      Fail(JobOf(slice), failure_.value_or(Expired()), ended);
+      Close(JobOf(slice), slice.rows, ended);
+    }
+    if (!batch.slices.empty()) {
+      if (batcher_.requests() > 0) changed_.notify_one();
+      RunBatch(worker, batch, lock, ended);
+    } else if (ended.empty()) {
+      changed_.wait_until(lock, batch.retry_at);
+    }
+    if (ended.empty()) continue;
+    Deliver(ended, lock);
+    lock.lock();
+  }
+}
+
+void Engine::RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, Ended& ended) {
+  const Job& first = JobOf(batch.slices.front());
+  lock.unlock();
+  const Time start = Clock::now();
+  int64_t rows = 0;
+  Timings timings;
+  std::optional<Error> error;
+  try {
+    std::vector<Piece> pieces;
+    for (const Batcher::Slice& slice : batch.slices) {
+      pieces.push_back({JobOf(slice).inputs, JobOf(slice).outputs, slice.first_row, slice.rows});
+      rows += slice.rows;
+    }
+    timings = runners_[worker]->Run(*first.graph, pieces);
+    observer_(first.label, batch.samples, timings);
+  } catch (...) {
+    error = CurrentError();
+  }
+  const Duration elapsed = Clock::now() - start;
+  lock.lock();
+
+  busy_ += elapsed;
+  runner_stats_[worker] = runners_[worker]->stats();
+  if (!error) {
+    const double measured = Seconds(elapsed - timings.prepare) / rows;
+    const Digest key = CostKey(*first.graph, batch.slices.front().rows);
+    double& estimate = row_seconds_.Insert(key, measured, 1);
+    estimate += (measured - estimate) / 8;
+  }
+  if (error && error->code() == ErrorCode::kDeviceLost) failure_ = error;
+  for (const Batcher::Slice& slice : batch.slices) {
+    Job& job = JobOf(slice);
+    job.outcome_.batch_size = std::max(job.outcome_.batch_size, batch.samples);
+    job.outcome_.stages += timings;
+    if (error) Fail(job, *error, ended);
+    Close(job, slice.rows, ended);
+  }
+}
+
+// `rows` of the job have left the queue for good. The last ones end it.
+void Engine::Close(Job& job, int64_t rows, Ended& ended) {
+  if (rows == 0) return;
+  job.open_rows_ -= rows;
+  backlog_seconds_ -= job.row_seconds_ * rows;
+  if (job.open_rows_ > 0) return;
+  ended.push_back(&job);
+  round_seconds_ -= job.row_seconds_ * job.slice_rows_;
+  if (--open_jobs_ == 0) backlog_seconds_ = round_seconds_ = 0;
+}
+
+// Slices that are running are left to finish: they write to the job's memory.
+void Engine::Fail(Job& job, const Error& error, Ended& ended) {
+  if (!job.outcome_.error) job.outcome_.error = error;
+  if (job.open_rows_ > 0) Close(job, batcher_.Remove(job.graph->digest, IdOf(job)), ended);
+}
+
+// Leaves the lock released.
+void Engine::Deliver(Ended& ended, Lock& lock) {
+  lock.unlock();
+  for (Job* job : ended) {
+    Outcome& outcome = job->outcome_;
+    outcome.queue = std::max(Clock::now() - job->arrival_ - outcome.stages.total(), Duration{});
+    // Moved out first, since calling it may destroy the job.
+    std::exchange(job->done, nullptr)(Outcome(outcome));
+  }
+  ended.clear();
+}
+
+}  // namespace convserve

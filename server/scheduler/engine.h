@@ -1,0 +1,110 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "kernels/runtime/runner.h"
+#include "kernels/tensor/error.h"
+#include "server/scheduler/batcher.h"
+
+namespace convserve {
+
+// How a job ended. The stages are those of the batches that it ran in.
+struct Outcome {
+  std::optional<Error> error;
+  int64_t batch_size = 0;
+  Duration queue{};
+  Timings stages;
+};
+
+// One request's work. Its owner keeps it, and the memory that it points to, until `done` is called.
+class Job {
+ public:
+  std::shared_ptr<const Graph> graph;
+  int64_t rows = 0;
+  std::vector<const std::byte*> inputs;
+  std::vector<std::byte*> outputs;
+  Time deadline = Time::max();
+  size_t label = 0;  // for Engine::Observer
+  // Called exactly once, with no lock held, on any thread.
+  std::function<void(const Outcome&)> done;
+
+ private:
+  friend class Engine;
+
+  Outcome outcome_;
+  Time arrival_;
+  int64_t open_rows_ = 0;  // queued or running
+  int64_t slice_rows_ = 0;
+  double row_seconds_ = 0;
+};
+
+struct EngineStats {
+  int64_t queued_requests = 0;
+  Duration busy{};      // summed over the workers
+  RunnerStats runners;  // likewise
+};
+
+// Batches jobs and runs them, one worker for each runner. Thread-safe.
+class Engine {
+ public:
+  // Told of each batch that succeeds, before its jobs end. The label is its first job's.
+  using Observer = std::function<void(size_t label, int64_t samples, const Timings&)>;
+
+  Engine(std::vector<std::unique_ptr<Runner>> runners, BatchLimits limits, Observer observer);
+  // Every job must have ended.
+  ~Engine();
+
+  // Lets `prepare` use each runner, then starts the workers.
+  void Start(const std::function<void(Runner&)>& prepare);
+
+  // Why a job with this deadline would be refused now, whatever its own cost.
+  std::optional<Error> Refusal(Time deadline) const;
+
+  void Submit(Job& job);
+
+  // Spends no more on the job. It may be called before Submit, and after the job has ended.
+  void Cancel(Job& job);
+
+  // The error that made the device unusable, if any. No job succeeds after it.
+  std::optional<Error> failure() const;
+
+  EngineStats stats() const;
+  const Device& device() const { return runners_.front()->device(); }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  using Ended = std::vector<Job*>;
+
+  void Work(size_t worker);
+  void RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, Ended& ended);
+  std::optional<Error> RefusalLocked(Time deadline, int64_t slices, double own_seconds) const;
+  void Close(Job& job, int64_t rows, Ended& ended);
+  void Fail(Job& job, const Error& error, Ended& ended);
+  static void Deliver(Ended& ended, Lock& lock);
+
+  const std::vector<std::unique_ptr<Runner>> runners_;
+  const Observer observer_;
+
+  mutable std::mutex mutex_;  // Guards what follows, and the private fields of jobs.
+  std::condition_variable changed_;
+  Batcher batcher_;
+  LruCache<double> row_seconds_;  // by graph structure and size of slice
+  double backlog_seconds_ = 0;    // the estimate for all open rows
+  double round_seconds_ = 0;      // and for one slice of each open job
+  int64_t open_jobs_ = 0;
+  Duration busy_{};
+  std::vector<RunnerStats> runner_stats_;
+  std::optional<Error> failure_;
+  bool stopping_ = false;
+
+  std::vector<std::jthread> workers_;  // Last, so that they end first.
+};
+
+}  // namespace convserve
