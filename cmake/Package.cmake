@@ -4,7 +4,10 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # CUDA's libraries lie outside the loader's path on many machines.
-set_target_properties(convserve-server PROPERTIES INSTALL_RPATH_USE_LINK_PATH TRUE)
+# To leave room for another path at install time, CMake would end the built program's with an empty
+# entry, which means the working directory.
+set_target_properties(convserve-server PROPERTIES
+  INSTALL_RPATH_USE_LINK_PATH TRUE BUILD_WITH_INSTALL_RPATH TRUE)
 install(TARGETS convserve-server convserve)
 install(FILES proto/convserve/v1/convserve.proto
   DESTINATION ${CMAKE_INSTALL_DATADIR}/convserve/proto/convserve/v1)

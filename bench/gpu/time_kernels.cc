@@ -22,6 +22,7 @@
 
 #include "kernels/cpu/backend.h"
 #include "kernels/cuda/backend.h"
+#include "kernels/runtime/host.h"
 #include "kernels/runtime/plan.h"
 #include "kernels/tensor/clock.h"
 #include "kernels/tensor/error.h"
@@ -91,17 +92,17 @@ std::shared_ptr<const Graph> Parse(const std::string& line) {
   return std::move(builder).Build({output});
 }
 
-void Fill(Backend& backend, const TensorType& type, std::byte* to) {
+void Fill(Stream& stream, const TensorType& type, std::byte* to) {
   const auto block = Random({type.dtype, {1 << 16}});
   const auto bytes = std::as_bytes(std::span(block->bytes));
   std::vector<std::span<const std::byte>> parts;
   for (int64_t left = type.bytes(); left > 0; left -= std::ssize(bytes)) {
     parts.push_back(bytes.first(std::min<int64_t>(left, std::ssize(bytes))));
   }
-  backend.Upload(parts, to);
+  stream.Upload(parts, to);
 }
 
-Buffer Pack(Backend& backend, const Graph& graph, const Packing& packing) {
+Buffer Pack(Backend& backend, Stream& stream, const Graph& graph, const Packing& packing) {
   if (!packing.pack) return nullptr;
   std::vector<Tensor> constants;
   for (const Value& value : graph.values) {
@@ -112,18 +113,21 @@ Buffer Pack(Backend& backend, const Graph& graph, const Packing& packing) {
   packing.pack(constants, host.get());
   Buffer packed = backend.Allocate(packing.bytes);
   const std::span<const std::byte> whole(host.get(), packing.bytes);
-  backend.Upload({&whole, 1}, packed.get());
+  stream.Upload({&whole, 1}, packed.get());
   return packed;
 }
 
 // As `seconds_per_run` in speeds.py, which times PyTorch.
-double SecondsPerRun(Backend& backend, const Graph& graph, double seconds) {
-  const Plan plan = Compile(graph, graph.rows(), backend);
+double SecondsPerRun(Backend& backend, Stream& stream, const Graph& graph, double seconds) {
+  // As for a model, tuning chooses the engine.
+  const auto tunable = Compile(graph, graph.rows(), stream).steps.front().tunable;
+  while (tunable && !tunable->settled()) tunable->TryNext();
+  const Plan plan = Compile(graph, graph.rows(), stream);
   const Step& step = plan.steps.front();
   const Buffer arena = backend.Allocate(plan.arena_bytes);
-  const Buffer packed = Pack(backend, graph, step.packing);
+  const Buffer packed = Pack(backend, stream, graph, step.packing);
   std::byte* input = arena.get() + plan.offsets[graph.inputs[0]];
-  Fill(backend, graph.values[graph.inputs[0]].type, input);
+  Fill(stream, graph.values[graph.inputs[0]].type, input);
   const StepArguments arguments{.rows = graph.TypeAt(graph.outputs[0], graph.rows()).batch(),
                                 .inputs = {input},
                                 .output = arena.get() + plan.offsets[graph.outputs[0]],
@@ -132,7 +136,7 @@ double SecondsPerRun(Backend& backend, const Graph& graph, double seconds) {
   const auto time = [&](int runs) {
     const Time start = Clock::now();
     for (int i = 0; i < runs; ++i) step.run(arguments);
-    backend.Synchronize();
+    stream.Wait();
     return std::chrono::duration<double>(Clock::now() - start).count() / runs;
   };
   time(1);
@@ -145,10 +149,11 @@ void Main(const std::vector<std::string>& arguments) {
     Refuse("usage: time_kernels cpu|cuda SECONDS < CASES");
   }
   const auto backend = arguments[0] == "cuda" ? cuda::MakeBackend(0) : cpu::MakeBackend(1);
-  backend->Attach();
-  std::cout << backend->device().description << '\n';
+  const auto stream = backend->OpenStream();
+  stream->Begin();
+  std::cout << backend->info().description << '\n';
   for (std::string line; std::getline(std::cin, line);) {
-    std::cout << SecondsPerRun(*backend, *Parse(line), std::stod(arguments[1])) << '\n';
+    std::cout << SecondsPerRun(*backend, *stream, *Parse(line), std::stod(arguments[1])) << '\n';
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/steps.h"
+#include "kernels/runtime/host.h"
 
 namespace convserve::cpu {
 namespace {
@@ -15,33 +16,16 @@ namespace {
 constexpr int64_t kBatchBytesPerThread = 1 << 20;
 constexpr int64_t kLeastBatchBytes = 2 << 20;
 
-class CpuBackend final : public Backend {
+class CpuBackend final : public HostBackend {
  public:
   explicit CpuBackend(int threads)
-      : threads_{threads},
-        device_{.name = "cpu",
-                .description = fmt::format(
-                    "{} thread{}, {}, oneDNN {}", threads, threads == 1 ? "" : "s",
-                    hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()), OneDnnVersion()),
-                .batch_bytes = std::max(kLeastBatchBytes, threads * kBatchBytesPerThread)} {}
-
-  const Device& device() const override { return device_; }
-  void Attach() override {}
-  Buffer Allocate(int64_t bytes) override { return AllocateHost(bytes); }
-
-  void Upload(std::span<const std::span<const std::byte>> parts, std::byte* to) override {
-    for (const auto part : parts) to = std::ranges::copy(part, to).out;
-  }
-
-  void Download(const std::byte* from, std::span<const std::span<std::byte>> parts) override {
-    for (const auto part : parts) {
-      std::copy_n(from, part.size(), part.data());
-      from += part.size();
-    }
-  }
-
-  void Synchronize() override {}
-  int64_t PlannedSamples(int64_t samples) const override { return samples; }
+      : HostBackend({.name = "cpu",
+                     .description =
+                         fmt::format("{} thread{}, {}, oneDNN {}", threads, threads == 1 ? "" : "s",
+                                     hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()),
+                                     OneDnnVersion()),
+                     .batch_bytes = std::max(kLeastBatchBytes, threads * kBatchBytesPerThread)}),
+        threads_{threads} {}
 
   Step Prepare(const Op& op, Operands operands, const TensorType& output) override {
     return std::visit(
@@ -53,7 +37,6 @@ class CpuBackend final : public Backend {
 
  private:
   Threads threads_;
-  Device device_;
 };
 
 }  // namespace

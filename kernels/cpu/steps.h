@@ -17,6 +17,7 @@ Step Prepare(const Clone& op, Operands operands, const TensorType& output, Threa
 Step Prepare(const Concat& op, Operands operands, const TensorType& output, Threads threads);
 Step Prepare(const Conv2d& op, Operands operands, const TensorType& output, Threads threads);
 Step Prepare(const Fold& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const Lookup& op, Operands operands, const TensorType& output, Threads threads);
 Step Prepare(const Pad& op, Operands operands, const TensorType& output, Threads threads);
 Step Prepare(const Pool& op, Operands operands, const TensorType& output, Threads threads);
 Step Prepare(const QuantizedConv2d& op, Operands operands, const TensorType& output,

@@ -6,8 +6,9 @@ endif()
 
 # tests/kernels/cuda builds these same sources for the host.
 add_library(convserve_cuda
-  backend.cc channels.cc conv2d.cc cudnn.cc descriptor.cc quantized_conv2d.cc runtime.cc steps.cc
-  device/activation.cu device/binary.cu device/concat.cu device/convert.cu
+  backend.cc channels.cc conv2d.cc cudnn.cc depthwise.cc descriptor.cc engines.cc
+  quantized_conv2d.cc runtime.cc steps.cc stream.cc trial.cc
+  device/activation.cu device/binary.cu device/concat.cu device/convert.cu device/depthwise.cu
   device/direct_convolution.cu device/layout.cu device/pad.cu device/pool.cu
   device/quantized_convolution.cu device/reduction.cu device/resize.cu device/unfold.cu)
 # The static runtime looks for the driver when first called, so a program starts without one.

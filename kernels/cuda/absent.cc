@@ -9,7 +9,7 @@ constexpr const char* kReason = "this server was built without CUDA";
 
 std::optional<std::string> WhyNoGpu() { return kReason; }
 
-std::unique_ptr<Backend> MakeBackend(int /*index*/) {
+std::unique_ptr<Backend> MakeBackend(int /*index*/, const Options& /*options*/) {
   throw Error(ErrorCode::kUnavailable, kReason);
 }
 

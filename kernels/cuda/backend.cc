@@ -2,38 +2,86 @@
 
 #include <bit>
 
-#include "kernels/cuda/cudnn.h"
-#include "kernels/cuda/limits.h"
+#include "kernels/cuda/channels.h"
+#include "kernels/cuda/engines.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/cuda/steps.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::cuda {
 namespace {
 
-class CudaBackend final : public Backend {
+class CudaStream final : public Stream {
  public:
-  CudaBackend(int index, const Limits& limits)
+  CudaStream(int index, const Options& options, Engines& engines, Fallbacks& fallbacks)
       : index_(index),
-        device_(OpenDevice(index)),
-        stream_(limits.staging_bytes),
-        cudnn_(stream_.get()),
-        queue_{stream_.get(), limits.narrow_limit} {
-    device_.description += ", cuDNN " + Cudnn::Version();
+        raw_(options.staging_bytes),
+        cudnn_(raw_.get()),
+        context_{{raw_.get(), options.narrow_limit}, cudnn_, engines, fallbacks} {}
+
+  void Begin() override {
+    raw_.DropDownloads();
+    UseDevice(index_);
   }
 
-  const Device& device() const override { return device_; }
-  void Attach() override { UseDevice(index_); }
-  Buffer Allocate(int64_t bytes) override { return AllocateDevice(bytes); }
+  Step Prepare(const Op& op, Operands operands, const TensorType& output) override {
+    return std::visit(
+        [&](const auto& attributes) {
+          return cuda::Prepare(attributes, operands, output, context_);
+        },
+        op);
+  }
 
   void Upload(std::span<const std::span<const std::byte>> parts, std::byte* to) override {
-    stream_.Upload(parts, to);
+    raw_.Upload(parts, to);
   }
-
   void Download(const std::byte* from, std::span<const std::span<std::byte>> parts) override {
-    stream_.Download(from, parts);
+    raw_.Download(from, parts);
+  }
+  void Fill(std::byte* to, int64_t bytes, std::byte value) override { raw_.Fill(to, bytes, value); }
+  void Wait() override { raw_.Wait(); }
+  void Note(Mark mark) override { raw_.Note(mark); }
+  Duration Between(Mark from, Mark to) override { return raw_.Between(from, to); }
+  Replay Capture(const std::function<void()>& launch) override { return raw_.Capture(launch); }
+
+ private:
+  int index_;
+  RawStream raw_;
+  Cudnn cudnn_;
+  Context context_;
+};
+
+// Without its engines or heuristics cuDNN reports no error, and our slow kernel would do all the
+// work.
+void RequireAnEngine(const DeviceInfo& info) {
+  const TensorType image{DType::kFloat32, {1, 8, 1, 1}, Format::kChannelsLast};
+  const TensorType weight{DType::kFloat32, {8, 8, 1, 1}, Format::kChannelsLast};
+  const RawStream stream(1);
+  const Cudnn cudnn(stream.get());
+  if (Offers(cudnn, {image, weight, image, Convolution{}.Slide(image, weight)}).Next()) return;
+  throw Error(ErrorCode::kUnavailable,
+              fmt::format("{} cannot be used: cuDNN {} has no engine for the simplest convolution. "
+                          "libcudnn_engines_precompiled.so.9 and libcudnn_heuristic.so.9 must lie "
+                          "beside libcudnn.so.9",
+                          info.name, Cudnn::Version()));
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(int index, const Options& options, DeviceInfo info)
+      : index_(index),
+        options_(options),
+        info_(std::move(info)),
+        engines_(index, options, fallbacks_) {}
+
+  const DeviceInfo& info() const override { return info_; }
+
+  std::unique_ptr<Stream> OpenStream() override {
+    UseDevice(index_);
+    return std::make_unique<CudaStream>(index_, options_, engines_, fallbacks_);
   }
 
-  void Synchronize() override { stream_.Synchronize(); }
+  Buffer Allocate(int64_t bytes) override { return AllocateDevice(bytes); }
 
   // 1, 2, 3, 4, 6, 8, 12, 16 and so on: cuDNN computes the whole bucket, and wastes under a third.
   int64_t PlannedSamples(int64_t samples) const override {
@@ -41,28 +89,26 @@ class CudaBackend final : public Backend {
     return samples <= power / 4 * 3 ? power / 4 * 3 : power;
   }
 
-  Step Prepare(const Op& op, Operands operands, const TensorType& output) override {
-    return std::visit(
-        [&](const auto& attributes) {
-          return cuda::Prepare(attributes, operands, output, {queue_, cudnn_});
-        },
-        op);
-  }
+  Fallbacks& fallbacks() override { return fallbacks_; }
 
  private:
   int index_;
-  Device device_;  // Opened first: the rest are made on it.
-  Stream stream_;
-  Cudnn cudnn_;
-  Queue queue_;
+  Options options_;
+  DeviceInfo info_;
+  Fallbacks fallbacks_;
+  Engines engines_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeBackend(int index, const Limits& limits) {
-  return std::make_unique<CudaBackend>(index, limits);
+std::unique_ptr<Backend> MakeBackend(int index, const Options& options) {
+  DeviceInfo info = OpenDevice(index);
+  Cudnn::CheckLibraries();
+  RequireAnEngine(info);
+  info.description += ", cuDNN " + Cudnn::Version();
+  info.replays = options.replay;
+  info.picture_depth = [](DType dtype, int64_t depth) { return PaddedDepth(dtype, depth, 1); };
+  return std::make_unique<CudaBackend>(index, options, std::move(info));
 }
-
-std::unique_ptr<Backend> MakeBackend(int index) { return MakeBackend(index, {}); }
 
 }  // namespace convserve::cuda

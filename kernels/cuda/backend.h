@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "kernels/cuda/options.h"
 #include "kernels/runtime/backend.h"
 
 namespace convserve::cuda {
@@ -12,8 +13,8 @@ namespace convserve::cuda {
 // is there but cannot be used, as under a driver that is too old, throws Error with the cause.
 std::optional<std::string> WhyNoGpu();
 
-// A back end on GPU `index`, with a stream, a cuDNN handle and staging memory of its own. Throws
-// Error with the cause if that GPU is absent or cannot be used.
-std::unique_ptr<Backend> MakeBackend(int index);
+// A back end on GPU `index`. Throws Error with the cause if that GPU is absent or cannot be used,
+// or if a library that cuDNN needs is missing.
+std::unique_ptr<Backend> MakeBackend(int index, const Options& options = {});
 
 }  // namespace convserve::cuda

@@ -1,7 +1,9 @@
 // cuDNN's precompiled engines fuse only a residual and a bias of the data's dtype, and relu, and
 // never give float32 sums of 16-bit data. So that a result is rounded once, a 16-bit convolution
 // that needs more runs in float32 instead. TF32 holds every 16-bit value, so it keeps the tensor
-// cores.
+// cores. A relaxed convolution may round twice, and stays in 16 bits.
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>
@@ -9,6 +11,8 @@
 
 #include "kernels/cuda/channels.h"
 #include "kernels/cuda/cudnn.h"
+#include "kernels/cuda/depthwise.h"
+#include "kernels/cuda/engines.h"
 #include "kernels/cuda/steps.h"
 #include "kernels/tensor/element.h"
 
@@ -35,7 +39,8 @@ CudnnConvolution InDType(DType dtype, const Conv2d& op, Operands operands, Resid
       .geometry = op.convolution.Slide(operands[0], operands[1]),
       .residual = residual == Residual::kCudnn,
       .relu = op.activation.kind == ActivationKind::kRelu && residual != Residual::kOurs,
-      .tensor_cores = op.tf32 || output.dtype != DType::kFloat32};
+      .tensor_cores = op.tf32 || output.dtype != DType::kFloat32,
+      .keeps_nan = !op.relaxed};
   // A relu or a residual with no bias gets one of zeros.
   if (operands.size() == 3 || convolution.relu || convolution.residual) {
     convolution.bias_offset = RoundUp(convolution.weight.bytes(), kAlignment);
@@ -43,7 +48,8 @@ CudnnConvolution InDType(DType dtype, const Conv2d& op, Operands operands, Resid
   return convolution;
 }
 
-std::optional<Step> CudnnStep(const CudnnConvolution& convolution, Context context) {
+// Clears `convolution.relu` if the step leaves that out.
+std::optional<Step> CudnnStep(CudnnConvolution& convolution, Context context) {
   const auto& [height, width] = convolution.geometry;
   // In floating point, since a border may be vast.
   const double bordered = static_cast<double>(height.padded()) * width.padded() *
@@ -51,7 +57,9 @@ std::optional<Step> CudnnStep(const CudnnConvolution& convolution, Context conte
   const auto largest = std::max<double>(
       bordered, std::max(convolution.weight.elements(), convolution.output.elements()));
   if (largest > context.queue.narrow_limit) return std::nullopt;
-  return context.cudnn.Plan(convolution);
+  std::optional<Step> step = context.engines.StepFor(convolution, context.cudnn);
+  if (step || !std::exchange(convolution.relu, false)) return step;
+  return context.engines.StepFor(convolution, context.cudnn);
 }
 
 // Leaves out the relu.
@@ -86,9 +94,7 @@ void Pack(const CudnnConvolution& convolution, std::span<const Tensor> constants
 
 Packing PackingFor(const CudnnConvolution& convolution) {
   const TensorType& weight = convolution.weight;
-  return {.bytes = convolution.bias_offset
-                       ? *convolution.bias_offset + weight.shape[0] * SizeOf(weight.dtype)
-                       : weight.bytes(),
+  return {.bytes = convolution.packed_bytes(),
           .layout = ToString(weight),
           .pack = [=](std::span<const Tensor> constants, std::byte* packed) {
             VisitFloat(weight.dtype, [&]<typename To>(std::type_identity<To>) {
@@ -97,33 +103,42 @@ Packing PackingFor(const CudnnConvolution& convolution) {
           }};
 }
 
-// From float32 sums to the output: adds the second input, applies `function`, and rounds.
-Step ResidualStep(const ActivationFunction& function, const TensorType& output, Queue queue) {
+// From the sums to the output: adds the second input, applies `function`, and rounds.
+Step ResidualStep(const ActivationFunction& function, DType sums, const TensorType& output,
+                  Queue queue) {
   return {[=](const StepArguments& arguments) {
-    LaunchActivation(queue, function, arguments.rows * output.row_elements(), DType::kFloat32,
+    LaunchActivation(queue, function, arguments.rows * output.row_elements(), sums,
                      arguments.inputs[0], arguments.inputs[1], output.dtype, arguments.output);
   }};
 }
 
 Step ConvolutionStep(const Conv2d& op, Operands operands, bool residual, const TensorType& output,
                      Context context) {
+  if (auto depthwise = DepthwiseStep(op, operands, residual, output, context.queue)) {
+    return *std::move(depthwise);
+  }
   const int64_t groups = op.convolution.groups;
+  const Residual ours = residual ? Residual::kOurs : Residual::kNone;
+  const bool fuses = residual && SameOrder(output, output.With(Format::kChannelsLast));
+  const bool rounds_once = CommutesWithRounding(op.activation.kind) && fuses == residual;
   CudnnConvolution convolution =
-      InDType(output.dtype, op, operands, residual ? Residual::kCudnn : Residual::kNone, output);
-  const bool rounds_once =
-      output.dtype == DType::kFloat32 ||
-      (CommutesWithRounding(op.activation.kind) && operands.back().dtype == output.dtype);
+      InDType(output.dtype, op, operands, fuses ? Residual::kCudnn : ours, output);
   std::optional<Step> step;
-  if (rounds_once && (!residual || SameOrder(output, convolution.output))) {
+  if (output.dtype == DType::kFloat32 ||
+      (operands.back().dtype == output.dtype && (rounds_once || op.relaxed))) {
     step = CudnnStep(convolution, context);
   }
-  if (!step && (residual || output.dtype != DType::kFloat32)) {
-    convolution = InDType(DType::kFloat32, op, operands,
-                          residual ? Residual::kOurs : Residual::kNone, output);
+  if (!step && (fuses || output.dtype != DType::kFloat32)) {
+    convolution = InDType(DType::kFloat32, op, operands, ours, output);
     step = CudnnStep(convolution, context);
   }
   const Activation rest{step && convolution.relu ? ActivationFunction{} : op.activation};
-  if (!step) step = DirectStep(convolution, groups, context.queue);
+  if (!step) {
+    context.fallbacks.Report(Fallback::kConvolution,
+                             fmt::format("cuDNN has no engine for {}, so a slow kernel computes it",
+                                         ToString(convolution)));
+    step = DirectStep(convolution, groups, context.queue);
+  }
   step->packing = PackingFor(convolution);
 
   StepChain chain;
@@ -132,8 +147,8 @@ Step ConvolutionStep(const Conv2d& op, Operands operands, bool residual, const T
   chain.Add(*std::move(step), result.bytes());
   if (residual && !convolution.residual) {
     AddConversion(chain, result, result.With(output.format), context.queue);
+    chain.Add(ResidualStep(rest.function, result.dtype, output, context.queue), output.bytes());
     result = output;
-    chain.Add(ResidualStep(rest.function, output, context.queue), result.bytes());
   } else if (rest.function.kind != ActivationKind::kIdentity) {
     result.dtype = output.dtype;
     chain.Add(Prepare(rest, {&convolution.output, 1}, result, context), result.bytes());

@@ -1,13 +1,17 @@
 #include "kernels/cuda/cudnn.h"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 #include <vector>
 
 #include "kernels/cuda/descriptor.h"
 #include "kernels/cuda/device/launchers.h"
+#include "kernels/cuda/runtime.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve::cuda {
 namespace {
@@ -58,12 +62,19 @@ Descriptor Describe(const Geometry& geometry) {
 
 // Not finalized, so that a second operand can be added.
 Descriptor Pointwise(cudnnPointwiseMode_t mode, const Descriptor& from, const Descriptor& to) {
+  Descriptor function(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+  function.Set(CUDNN_ATTR_POINTWISE_MODE, mode)
+      .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT);
+  if (mode == CUDNN_POINTWISE_RELU_FWD) {
+    // cuDNN 9 calls these deprecated, but its documentation still asks for them.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    function.Set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, 1,
+                 std::array{CUDNN_PROPAGATE_NAN}.data());
+#pragma GCC diagnostic pop
+  }
   return Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-      .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR,
-           Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-               .Set(CUDNN_ATTR_POINTWISE_MODE, mode)
-               .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT)
-               .Finalize())
+      .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.Finalize())
       .Set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, from)
       .Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, to);
 }
@@ -101,23 +112,25 @@ std::vector<Descriptor> Operations(const CudnnConvolution& convolution) {
   return operations;
 }
 
-// Notes are allowed by name, so that one which a later cuDNN adds is refused.
-bool IsAcceptable(const Descriptor& config, bool tensor_cores) {
+// The engine's numerical notes, if it is acceptable. Notes are allowed by name, so that one which a
+// later cuDNN adds is refused.
+std::optional<std::vector<cudnnBackendNumericalNote_t>> Accept(const Descriptor& config,
+                                                               bool tensor_cores) {
   const Descriptor engine =
       config.GetDescriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
   const auto is_exact = [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && tensor_cores);
   };
-  const auto is_compiled_late = [](cudnnBackendBehaviorNote_t note) {
-    return note == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
-  };
-  return std::ranges::all_of(engine.Get<cudnnBackendNumericalNote_t>(
-                                 CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT),
-                             is_exact) &&
-         std::ranges::none_of(engine.Get<cudnnBackendBehaviorNote_t>(
-                                  CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT),
-                              is_compiled_late);
+  auto notes = engine.Get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                       CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  const auto behaviour = engine.Get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                                CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  if (!std::ranges::all_of(notes, is_exact) ||
+      std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) {
+    return std::nullopt;
+  }
+  return notes;
 }
 
 // Some engines expand the whole input, which could make a request too large that need not be.
@@ -126,8 +139,24 @@ int64_t MostWorkspace(const CudnnConvolution& convolution) {
          4 * (convolution.input.bytes() + convolution.weight.bytes() + convolution.output.bytes());
 }
 
-void Execute(cudnnHandle_t handle, const Descriptor& plan, const CudnnConvolution& convolution,
-             const StepArguments& arguments) {
+}  // namespace
+
+int64_t CudnnConvolution::packed_bytes() const {
+  return bias_offset ? *bias_offset + weight.shape[0] * SizeOf(weight.dtype) : weight.bytes();
+}
+
+void CudnnConvolution::AddTo(Hasher& hasher) const {
+  const auto& [x, w, y, its_geometry, offset, adds, activates, cores, keeps] = *this;
+  hasher.Add(x, w, y, its_geometry, offset, adds, activates, cores, activates && keeps);
+}
+
+std::string ToString(const CudnnConvolution& convolution) {
+  return fmt::format("{} by {}", convserve::ToString(convolution.input),
+                     convserve::ToString(convolution.weight.shape));
+}
+
+void Cudnn::Execute(const CudnnPlan& plan, const CudnnConvolution& convolution,
+                    const StepArguments& arguments) const {
   auto* packed = const_cast<std::byte*>(arguments.packed);
   std::vector<int64_t> ids = {kInput, kWeight, kOutput};
   std::vector<void*> pointers = {const_cast<std::byte*>(arguments.inputs[0]), packed,
@@ -145,15 +174,16 @@ void Execute(cudnnHandle_t handle, const Descriptor& plan, const CudnnConvolutio
       .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers)
       .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, static_cast<void*>(arguments.scratch))
       .Finalize();
-  Check(cudnnBackendExecute(handle, plan.get(), bound.get()), "starting a convolution");
+  Check(cudnnBackendExecute(get(), plan.descriptor.get(), bound.get()), "starting a convolution");
 }
-
-}  // namespace
 
 Cudnn::Cudnn(cudaStream_t stream) {
   cudnnHandle_t handle = nullptr;
   Check(cudnnCreate(&handle), "starting cuDNN");
-  handle_.reset(handle);
+  handle_ = {handle, [](cudnnHandle_t unused) {
+               const auto lock = LockOutCaptures();
+               cudnnDestroy(unused);
+             }};
   Check(cudnnSetStream(handle, stream), "starting cuDNN");
 }
 
@@ -162,33 +192,54 @@ std::string Cudnn::Version() {
   return fmt::format("{}.{}.{}", version / 10'000, version / 100 % 100, version % 100);
 }
 
-std::optional<Step> Cudnn::Plan(const CudnnConvolution& convolution) const {
-  cudnnHandle_t handle = handle_.get();
-  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle)
-      .Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, Operations(convolution));
-  if (!graph.TryFinalize()) return std::nullopt;
+void Cudnn::CheckLibraries() {
+  const std::string name = fmt::format("libcublasLt.so.{}", CUDART_VERSION / 1000);
+  Dl_info cudnn{};
+  dladdr(reinterpret_cast<void*>(&cudnnGetVersion), &cudnn);
+  const auto folder = std::filesystem::path(cudnn.dli_fname).parent_path();
+  // The loader's own path, and then the folders that cuDNN's libraries add to it.
+  for (const auto& path : {std::filesystem::path(name), folder / name,
+                           folder / "../../cublas/lib" / name, folder / "../../cu13/lib" / name}) {
+    if (dlopen(path.c_str(), RTLD_LAZY) != nullptr) return;
+  }
+  throw Error(ErrorCode::kUnavailable,
+              fmt::format("cuDNN needs {}, which is neither on the library path nor in {}", name,
+                          folder.string()));
+}
 
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    heuristic.Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-        .Set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
-    if (!heuristic.TryFinalize()) continue;
-    for (const Descriptor& config : heuristic.GetDescriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                                             CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)) {
-      if (!IsAcceptable(config, convolution.tensor_cores)) continue;
-      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, handle)
-          .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-      if (!plan.TryFinalize()) continue;
-      const int64_t workspace =
-          plan.Get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1).at(0);
-      if (workspace > MostWorkspace(convolution)) continue;
-      const auto run = [=](const StepArguments& arguments) {
-        Execute(handle, plan, convolution, arguments);
-      };
-      return Step{.run = run, .scratch_bytes = workspace};
+Offers::Offers(const Cudnn& cudnn, CudnnConvolution convolution)
+    : handle_(cudnn.get()), convolution_(std::move(convolution)) {
+  graph_.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle_)
+      .Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, Operations(convolution_));
+  if (graph_.TryFinalize()) modes_ = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
+}
+
+std::optional<CudnnPlan> Offers::Next() {
+  while (!configs_.empty() || !modes_.empty()) {
+    if (configs_.empty()) {
+      Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+      heuristic.Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_)
+          .Set(CUDNN_ATTR_ENGINEHEUR_MODE, modes_.front());
+      modes_.pop_front();
+      if (!heuristic.TryFinalize()) continue;
+      std::ranges::move(heuristic.GetDescriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                                 CUDNN_BACKEND_ENGINECFG_DESCRIPTOR),
+                        std::back_inserter(configs_));
+      continue;
     }
+    const Descriptor config = std::move(configs_.front());
+    configs_.pop_front();
+    ++rank_;
+    const auto notes = Accept(config, convolution_.tensor_cores);
+    if (!notes) continue;
+    Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, handle_)
+        .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+    if (!plan.TryFinalize()) continue;
+    const int64_t workspace = plan.Get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1).at(0);
+    if (workspace > MostWorkspace(convolution_)) continue;
+    return CudnnPlan{plan, rank_, workspace,
+                     std::ranges::count(*notes, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) > 0};
   }
   return std::nullopt;
 }

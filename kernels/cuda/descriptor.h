@@ -49,6 +49,7 @@ class Descriptor {
   }
   Descriptor& Set(Name name, const Descriptor& value) { return Set(name, std::vector{value}); }
   Descriptor& Set(Name name, const std::vector<Descriptor>& values);
+  Descriptor& Set(Name name, cudnnBackendAttributeType_t type, int64_t count, const void* values);
 
   Descriptor& Finalize();
   // False if cuDNN cannot do what this describes.
@@ -72,7 +73,6 @@ class Descriptor {
     ~Node();
   };
 
-  Descriptor& Set(Name name, cudnnBackendAttributeType_t type, int64_t count, const void* values);
   int64_t Get(Name name, cudnnBackendAttributeType_t type, int64_t most, void* values) const;
 
   std::shared_ptr<Node> node_ = std::make_shared<Node>();

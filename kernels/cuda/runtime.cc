@@ -1,8 +1,5 @@
 #include "kernels/cuda/runtime.h"
 
-#include <algorithm>
-#include <cstring>
-
 #include "kernels/cuda/backend.h"
 #include "kernels/cuda/status.h"
 #include "kernels/tensor/error.h"
@@ -25,35 +22,6 @@ int DriverVersion() {
   return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
 }
 
-// Hands out the bytes of `parts` in order, as though they were one array.
-template <typename Byte>
-class Joined {
- public:
-  explicit Joined(std::span<const std::span<Byte>> parts) : parts_(parts) {
-    for (const auto part : parts) size_ += std::ssize(part);
-  }
-
-  int64_t size() const { return size_; }
-
-  // Calls `visit(run, offset)` for each run of the next `count` bytes.
-  template <typename Visitor>
-  void Take(size_t count, const Visitor& visit) {
-    for (size_t offset = 0; offset < count;) {
-      while (rest_.empty()) rest_ = parts_[next_++];
-      const auto run = rest_.first(std::min(rest_.size(), count - offset));
-      visit(run, offset);
-      rest_ = rest_.subspan(run.size());
-      offset += run.size();
-    }
-  }
-
- private:
-  std::span<const std::span<Byte>> parts_;
-  std::span<Byte> rest_;
-  size_t next_ = 0;
-  int64_t size_ = 0;
-};
-
 }  // namespace
 
 void Check(cudaError_t status, const char* action) {
@@ -63,9 +31,12 @@ void Check(cudaError_t status, const char* action) {
 
 void Fail(const char* action, const char* cause, bool out_of_memory) {
   // Reading the last error clears it, unless it has poisoned the context: then every call fails.
-  // Asking so needs no list of such errors, and also sees through cuDNN's codes.
+  // Asking so needs no list of such errors, and also sees through cuDNN's codes. The thread's own
+  // stream is always idle, and waiting for it disturbs no other thread's capture.
   cudaGetLastError();
-  if (const cudaError_t lasting = cudaDeviceSynchronize(); lasting != cudaSuccess) {
+  const cudaError_t lasting = capturing ? cudaSuccess : cudaStreamSynchronize(cudaStreamPerThread);
+  cudaGetLastError();
+  if (lasting != cudaSuccess && lasting != cudaErrorMemoryAllocation) {
     throw Error(ErrorCode::kDeviceLost,
                 fmt::format("the GPU was lost while {}: {}", action, cudaGetErrorString(lasting)));
   }
@@ -88,7 +59,7 @@ std::optional<std::string> WhyNoGpu() {
                   VersionName(driver), VersionName(CUDART_VERSION), cudaGetErrorString(status)));
 }
 
-Device OpenDevice(int index) {
+DeviceInfo OpenDevice(int index) {
   const std::string name = fmt::format("cuda:{}", index);
   const auto unusable = [&](const std::string& cause) {
     return Error(ErrorCode::kUnavailable, fmt::format("{} cannot be used: {}", name, cause));
@@ -124,68 +95,15 @@ void UseDevice(int index) { Check(cudaSetDevice(index), "being selected"); }
 Buffer AllocateDevice(int64_t bytes) {
   void* memory = nullptr;
   Check(cudaMalloc(&memory, bytes), fmt::format("allocating {}", BytesToString(bytes)).c_str());
-  return {static_cast<std::byte*>(memory), cudaFree};
+  return {static_cast<std::byte*>(memory), [](std::byte* freed) {
+            const auto lock = LockOutCaptures();
+            cudaFree(freed);
+          }};
 }
 
-Stream::Stream(int64_t staging_bytes) : staging_bytes_(staging_bytes) {
-  cudaStream_t stream = nullptr;
-  Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-  stream_.reset(stream);
-  for (Stage& stage : stages_) {
-    void* memory = nullptr;
-    Check(cudaMallocHost(&memory, staging_bytes), "allocating pinned memory");
-    stage.memory.reset(memory);
-    cudaEvent_t event = nullptr;
-    Check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
-    stage.copied.reset(event);
-  }
+std::unique_lock<std::mutex> LockOutCaptures() {
+  static std::mutex mutex;
+  return std::unique_lock(mutex);
 }
-
-Stream::~Stream() { cudaStreamSynchronize(get()); }
-
-std::byte* Stream::Stage::Wait() const {
-  Check(cudaEventSynchronize(copied.get()), "finishing a transfer");
-  return static_cast<std::byte*>(memory.get());
-}
-
-void Stream::Copy(const Stage& stage, void* to, const void* from, int64_t bytes,
-                  cudaMemcpyKind kind) const {
-  Check(cudaMemcpyAsync(to, from, bytes, kind, get()), "starting a transfer");
-  Check(cudaEventRecord(stage.copied.get(), get()), "starting a transfer");
-}
-
-void Stream::Upload(std::span<const std::span<const std::byte>> parts, std::byte* to) {
-  Joined source(parts);
-  for (int64_t start = 0; start < source.size(); start += staging_bytes_) {
-    const int64_t bytes = std::min(staging_bytes_, source.size() - start);
-    const Stage& stage = stages_[uploads_++ % 2];
-    std::byte* staged = stage.Wait();
-    source.Take(bytes, [&](auto run, size_t at) { memcpy(staged + at, run.data(), run.size()); });
-    Copy(stage, to + start, staged, bytes, cudaMemcpyHostToDevice);
-  }
-}
-
-void Stream::Download(const std::byte* from, std::span<const std::span<std::byte>> parts) {
-  Joined target(parts);
-  const int64_t chunks = DivideUp(target.size(), staging_bytes_);
-  const auto bytes = [&](int64_t chunk) {
-    return std::min(staging_bytes_, target.size() - chunk * staging_bytes_);
-  };
-  const auto fetch = [&](int64_t chunk) {
-    if (chunk >= chunks) return;
-    const Stage& stage = stages_[chunk % 2];
-    Copy(stage, stage.memory.get(), from + chunk * staging_bytes_, bytes(chunk),
-         cudaMemcpyDeviceToHost);
-  };
-  fetch(0);
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    fetch(chunk + 1);
-    const std::byte* staged = stages_[chunk % 2].Wait();
-    target.Take(bytes(chunk),
-                [&](auto run, size_t at) { memcpy(run.data(), staged + at, run.size()); });
-  }
-}
-
-void Stream::Synchronize() const { Check(cudaStreamSynchronize(get()), "finishing its work"); }
 
 }  // namespace convserve::cuda

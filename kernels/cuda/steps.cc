@@ -114,6 +114,20 @@ Step Prepare(const Fold& op, Operands /*operands*/, const TensorType& output, Co
   }};
 }
 
+Step Prepare(const Lookup& op, Operands operands, const TensorType& output, Context context) {
+  const auto run = [=, picture = operands[0]](const StepArguments& arguments) {
+    LaunchLookup(context.queue,
+                 {.samples = arguments.rows,
+                  .pixels = output.height() * output.width(),
+                  .groups = 1,
+                  .depth = picture.channels(),
+                  .padded_depth = op.channels,
+                  .from_channels_last = picture.format == Format::kChannelsLast},
+                 arguments.input_as<uint8_t>(), output.dtype, arguments.packed, arguments.output);
+  };
+  return {.run = run, .packing = Verbatim(operands.subspan(1))};
+}
+
 Step Prepare(const Pad& op, Operands operands, const TensorType& output, Context context) {
   const Extent input{operands[0].height(), operands[0].width()};
   const int64_t depth = DepthOf(output);

@@ -5,15 +5,20 @@
 
 #include "kernels/cuda/device/launchers.h"
 #include "kernels/ops/op.h"
+#include "kernels/runtime/fallbacks.h"
 #include "kernels/runtime/step.h"
 
 namespace convserve::cuda {
 
 class Cudnn;
+class Engines;
 
+// The stream that a step is for, and what the device's streams share.
 struct Context {
   Queue queue;
   const Cudnn& cudnn;
+  Engines& engines;
+  Fallbacks& fallbacks;
 };
 
 Step Prepare(const Activation& op, Operands operands, const TensorType& output, Context context);
@@ -25,6 +30,7 @@ Step Prepare(const Clone& op, Operands operands, const TensorType& output, Conte
 Step Prepare(const Concat& op, Operands operands, const TensorType& output, Context context);
 Step Prepare(const Conv2d& op, Operands operands, const TensorType& output, Context context);
 Step Prepare(const Fold& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const Lookup& op, Operands operands, const TensorType& output, Context context);
 Step Prepare(const Pad& op, Operands operands, const TensorType& output, Context context);
 Step Prepare(const Pool& op, Operands operands, const TensorType& output, Context context);
 Step Prepare(const QuantizedConv2d& op, Operands operands, const TensorType& output,

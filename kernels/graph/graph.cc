@@ -66,7 +66,7 @@ void Graph::CheckRunnable(int64_t rows) const {
 int64_t Graph::ConstantBytes() const {
   std::set<const Constant*> seen;
   int64_t bytes = 0;
-  for (const auto& [type, constant] : values) {
+  for (const auto& [type, constant, label] : values) {
     if (constant && seen.insert(constant.get()).second) bytes += type.bytes();
   }
   return bytes;
@@ -120,7 +120,7 @@ ValueId GraphBuilder::AddNode(Op op, std::vector<ValueId> operands) {
   }
   multiply_adds_ += signature.multiply_adds;
   graph_.reach = std::max(graph_.reach, ReachOf(signature, operands));
-  const ValueId output = AddValue({std::move(signature.output), nullptr});
+  const ValueId output = AddValue({std::move(signature.output), nullptr, label_});
   graph_.nodes.push_back({std::move(op), std::move(operands), output, signature.varying_operands});
   return output;
 }
@@ -134,7 +134,7 @@ Reach GraphBuilder::ReachOf(const Signature& signature,
   bool elements = signature.reach == Reach::kElement;
   bool samples = !output.empty();
   for (size_t i = 0; i < signature.varying_operands; ++i) {
-    const auto& [type, constant] = graph_.values[operands[i]];
+    const auto& [type, constant, label] = graph_.values[operands[i]];
     const bool repeats = signature.broadcasts && type.shape.size() < output.size();
     if (constant) {
       elements = elements && signature.broadcasts && type.elements() == 1;
@@ -170,7 +170,7 @@ std::vector<TensorType> GraphBuilder::types(const std::vector<ValueId>& values) 
   return result;
 }
 
-std::shared_ptr<const Graph> GraphBuilder::Build(std::vector<ValueId> outputs) && {
+GraphPointer GraphBuilder::Build(std::vector<ValueId> outputs) && {
   if (graph_.inputs.empty()) Refuse("the graph has no input");
   folder_ = nullptr;
   std::vector<bool> unclaimed(graph_.values.size());
@@ -179,6 +179,7 @@ std::shared_ptr<const Graph> GraphBuilder::Build(std::vector<ValueId> outputs) &
     if (unclaimed[output]) {
       unclaimed[output] = false;
     } else {
+      SetLabel(graph_.values[output].label);
       output = AddNode(Clone{type(output).dtype, type(output).format}, {output});
     }
   }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -25,6 +26,8 @@ using ValueId = size_t;
 struct Value {
   TensorType type;                           // A constant's may be a reshaping of its own.
   std::shared_ptr<const Constant> constant;  // null for inputs and the outputs of nodes
+  // For messages: the part of a model's file that computes it. It may be null.
+  std::shared_ptr<const std::string> label = nullptr;
 
   Tensor view() const { return {type, reinterpret_cast<const std::byte*>(constant->bytes.data())}; }
 };
@@ -48,8 +51,9 @@ struct Graph {
   std::vector<ValueId> outputs;
   Reach reach = Reach::kElement;
   double row_multiply_adds = 0;
-  Digest structure{};  // everything but the row count and the constants' bytes: names a plan
-  Digest digest{};     // the structure and the constants: names a queue
+  bool tunable = false;  // Whether it will run often enough for timing its steps to pay.
+  Digest structure{};    // everything but the row count and the constants' bytes: names a plan
+  Digest digest{};       // the structure and the constants: names a queue
 
   // The rows in the request that the graph was built for.
   int64_t rows() const { return RowsOf(values[inputs.front()].type); }
@@ -63,6 +67,8 @@ struct Graph {
   // Of the distinct constants.
   int64_t ConstantBytes() const;
 };
+
+using GraphPointer = std::shared_ptr<const Graph>;
 
 // Computes a node whose operands are all constants.
 using Folder = std::function<std::shared_ptr<const Constant>(
@@ -82,13 +88,15 @@ class GraphBuilder {
   ValueId AddDerived(const TensorType& type, std::span<const double> numbers);
   ValueId AddValue(Value value);
   ValueId AddNode(Op op, std::vector<ValueId> operands);
+  // For the outputs of the nodes that are added from now on.
+  void SetLabel(std::shared_ptr<const std::string> label) { label_ = std::move(label); }
 
   Value value(ValueId value) const { return graph_.values[value]; }
   TensorType type(ValueId value) const { return graph_.values[value].type; }
   std::vector<TensorType> types(const std::vector<ValueId>& values) const;
 
   // There must be an input. An output that is an input, a constant or a repeat becomes a copy.
-  std::shared_ptr<const Graph> Build(std::vector<ValueId> outputs) &&;
+  GraphPointer Build(std::vector<ValueId> outputs) &&;
 
  private:
   Reach ReachOf(const Signature& signature, const std::vector<ValueId>& operands) const;
@@ -97,6 +105,7 @@ class GraphBuilder {
   Folder folder_;
   size_t most_nodes_;
   Graph graph_;
+  std::shared_ptr<const std::string> label_;
   int64_t derived_bytes_ = 0;
   double multiply_adds_ = 0;
 };

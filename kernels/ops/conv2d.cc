@@ -20,8 +20,8 @@ Signature Conv2d::Infer(Operands operands) const {
 }
 
 void Conv2d::AddTo(Hasher& hasher) const {
-  const auto& [its_convolution, its_activation, its_tf32] = *this;
-  hasher.Add(its_convolution, Activation{its_activation}, its_tf32);
+  const auto& [its_convolution, its_activation, its_tf32, its_relaxed] = *this;
+  hasher.Add(its_convolution, Activation{its_activation}, its_tf32, its_relaxed);
 }
 
 std::vector<TensorType> ResidualConv2d::WithoutResidual(Operands operands) {

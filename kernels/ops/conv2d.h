@@ -13,6 +13,8 @@ struct Conv2d {
   Convolution convolution;
   ActivationFunction activation;
   bool tf32 = false;  // Permits TF32 products for float32. A back end may ignore it.
+  // Permits rounding the sum before the activation as well, and a relu that loses NaN.
+  bool relaxed = false;
 
   Signature Infer(Operands operands) const;
   void AddTo(Hasher& hasher) const;

@@ -9,6 +9,7 @@
 #include "kernels/ops/concat.h"
 #include "kernels/ops/conv2d.h"
 #include "kernels/ops/fold.h"
+#include "kernels/ops/lookup.h"
 #include "kernels/ops/pad.h"
 #include "kernels/ops/pool.h"
 #include "kernels/ops/quantized_conv2d.h"
@@ -22,9 +23,9 @@ namespace convserve {
 // An op is a plain struct of attributes with two functions: `Infer` validates and gives the
 // output's type, and `AddTo` hashes it. Back ends visit this variant, so one that lacks an op does
 // not compile.
-using Op =
-    std::variant<Activation, ActivationBackward, Affine, Binary, Clone, Concat, Conv2d, Fold, Pad,
-                 Pool, QuantizedConv2d, Reshape, ResidualConv2d, Resize, Softmax, Unfold>;
+using Op = std::variant<Activation, ActivationBackward, Affine, Binary, Clone, Concat, Conv2d, Fold,
+                        Lookup, Pad, Pool, QuantizedConv2d, Reshape, ResidualConv2d, Resize,
+                        Softmax, Unfold>;
 
 inline void AddOp(Hasher& hasher, const Op& op) {
   std::visit([&](const auto& attributes) { hasher.Add(op.index(), attributes); }, op);

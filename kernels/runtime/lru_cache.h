@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <utility>
 
 #include "kernels/tensor/digest.h"
@@ -49,14 +50,33 @@ class LruCache {
 
   // Evicts until an entry of `cost` fits, or nothing is left.
   void MakeRoom(int64_t cost) {
-    while (!entries_.empty() && stats_.cost + cost > capacity_) {
-      stats_.cost -= entries_.back().cost;
-      index_.erase(entries_.back().key);
-      entries_.pop_back();
-    }
+    while (!entries_.empty() && stats_.cost + cost > capacity_) Remove(entries_.back().key);
   }
 
   void Clear() { MakeRoom(capacity_ + 1); }
+
+  // These two give back what they remove, if anything.
+  std::optional<T> Remove(Digest key) {
+    const auto found = index_.extract(key);
+    if (!found) return std::nullopt;
+    std::optional<T> value = std::move(found.mapped()->value);
+    stats_.cost -= found.mapped()->cost;
+    entries_.erase(found.mapped());
+    return value;
+  }
+
+  std::optional<T> RemoveOldest() {
+    return entries_.empty() ? std::nullopt : Remove(entries_.back().key);
+  }
+
+  // Null if there is none. This does not count as a use.
+  const T* oldest() const { return entries_.empty() ? nullptr : &entries_.back().value; }
+
+  // Calls `visit(key, value)` for each entry.
+  template <typename Visitor>
+  void ForEach(const Visitor& visit) const {
+    for (const Entry& entry : entries_) visit(entry.key, entry.value);
+  }
 
   int64_t capacity() const { return capacity_; }
   const CacheStats& stats() const { return stats_; }

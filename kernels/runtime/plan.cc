@@ -43,14 +43,19 @@ void LayOutArena(const Graph& graph, int64_t rows, const std::vector<bool>& is_e
 
 }  // namespace
 
-Plan Compile(const Graph& graph, int64_t rows, Backend& backend) {
+bool Plan::outdated() const {
+  return std::ranges::any_of(steps,
+                             [](const Step& step) { return step.outdated && *step.outdated; });
+}
+
+Plan Compile(const Graph& graph, int64_t rows, Stream& stream) {
   std::vector<bool> is_edge(graph.values.size());
   for (const ValueId value : graph.inputs) is_edge[value] = true;
   for (const ValueId value : graph.outputs) is_edge[value] = true;
 
   // Nodes that pack the same constants alike share one copy.
   std::set<std::pair<Digest, std::vector<ValueId>>> counted;
-  Plan plan;
+  Plan plan{.rows = rows};
   plan.homes.resize(graph.values.size());
   std::iota(plan.homes.begin(), plan.homes.end(), 0);
   for (const Node& node : graph.nodes) {
@@ -61,7 +66,7 @@ Plan Compile(const Graph& graph, int64_t rows, Backend& backend) {
     if (std::holds_alternative<Reshape>(node.op) && !is_edge[node.output]) {
       plan.homes[node.output] = plan.homes[node.operands[0]];
     } else {
-      step = backend.Prepare(node.op, operands, graph.TypeAt(node.output, rows));
+      step = stream.Prepare(node.op, operands, graph.TypeAt(node.output, rows));
     }
 
     Hasher hasher;

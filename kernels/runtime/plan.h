@@ -8,7 +8,7 @@
 
 namespace convserve {
 
-// A graph's structure compiled for one back end and a number of rows. It holds no constants, so new
+// A graph's structure compiled for one stream and a number of rows. It holds no constants, so new
 // weights need no new plan.
 //
 // Its arena holds the steps' scratch, then the intermediates, which share memory when their
@@ -22,8 +22,11 @@ struct Plan {
   int64_t inner_bytes = 0;          // of the arena without inputs and outputs
   int64_t arena_bytes = 0;
   int64_t packed_bytes = 0;
+  int64_t rows = 0;
+
+  bool outdated() const;  // if a step is
 };
 
-Plan Compile(const Graph& graph, int64_t rows, Backend& backend);
+Plan Compile(const Graph& graph, int64_t rows, Stream& stream);
 
 }  // namespace convserve

@@ -50,6 +50,10 @@ Step StepChain::Build() && {
     if (i + 1 < steps_.size()) buffers[i % 2] = std::max(buffers[i % 2], output_bytes_[i]);
     chain.scratch_bytes = std::max(chain.scratch_bytes, steps_[i].scratch_bytes);
     if (steps_[i].packing.pack) chain.packing = std::move(steps_[i].packing);
+    if (steps_[i].outdated) {
+      chain.outdated = std::move(steps_[i].outdated);
+      chain.tunable = std::move(steps_[i].tunable);
+    }
   }
   chain.scratch_bytes += buffers[0] + buffers[1];
   chain.run = [steps = std::move(steps_), buffers](const StepArguments& whole) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -55,16 +57,32 @@ Packing Verbatim(std::span<const TensorType> constants);
 // The ResizeSources of `op`: the rows', then the columns'.
 Packing SourcesOf(const Resize& op, const TensorType& input);
 
-// A node made ready for one back end and shape. `run` neither allocates tensors nor waits for the
-// device. A step must not outlive its back end.
+// A choice among ways to compute a step, which timing can improve. Thread-safe.
+class Tunable {
+ public:
+  enum class Progress { kMore, kKept, kImproved };
+
+  virtual ~Tunable() = default;
+  // Whether TryNext has ended.
+  virtual bool settled() const = 0;
+  // Tries one more way, which takes milliseconds. Says how it ended once there is no other.
+  virtual Progress TryNext() = 0;
+};
+
+// A node made ready for one stream and shape. `run` neither allocates tensors nor waits for the
+// device. A step must not outlive its back end, nor run after its stream has gone.
 struct Step {
   std::function<void(const StepArguments&)> run;
   int64_t scratch_bytes = 0;
   Packing packing = {};
+  // Null, or set once preparing the node again would give a better step. If `run` throws and this
+  // is set, that other step may succeed.
+  std::shared_ptr<const std::atomic<bool>> outdated = nullptr;
+  std::shared_ptr<Tunable> tunable = nullptr;
 };
 
 // Makes one step of several, each reading as its first input what the one before wrote. At most one
-// has a packing.
+// has a packing, and at most one can be outdated.
 class StepChain {
  public:
   void Add(Step step, int64_t output_bytes);

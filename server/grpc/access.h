@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include "server/process/config.h"
+#include "server/pipeline/config.h"
 
 namespace convserve {
 

@@ -13,6 +13,7 @@
 #include <random>
 #include <utility>
 
+#include "kernels/runtime/host.h"
 #include "server/grpc/access.h"
 #include "server/wire/growth.h"
 #include "server/wire/methods.h"
@@ -52,7 +53,7 @@ Time DeadlineOf(const grpc::ServerContextBase& context, Time now) {
   return left < std::chrono::hours(24 * 365) ? now + left : Time::max();
 }
 
-v1::Stats ToStats(const Outcome& outcome, const Device& device) {
+v1::Stats ToStats(const Outcome& outcome, const DeviceInfo& device) {
   v1::Stats stats;
   stats.set_batch_size(outcome.batch_size);
   stats.set_device(device.name);
@@ -204,11 +205,11 @@ class Call final : public grpc::ServerGenericBidiReactor {
 
   void Computed(const Outcome& outcome) {
     if (outcome.error) return Fail(ToStatus(*outcome.error));
-    core_.metrics.CountStages(method_, outcome);
+    core_.metrics.CountStages(method_, outcome.queue, outcome.stages);
     job_.graph.reset();
     work_.inputs.clear();
     tensors_.Shrink(work_.reply_bytes + kCallBytes);
-    Send(ToStats(outcome, core_.engine.device()));
+    Send(ToStats(outcome, core_.device()));
   }
 
   void Send(const v1::Stats& stats) {

@@ -52,8 +52,8 @@ class InfoService final
                                           v1::GetServerInfoResponse* info) override {
     const Config& config = core_.config;
     info->set_version(CONVSERVE_VERSION);
-    info->set_device(core_.engine.device().name);
-    info->set_device_description(core_.engine.device().description);
+    info->set_device(core_.device().name);
+    info->set_device_description(core_.device().description);
     info->set_cpu_fallback_reason(core_.fallback_reason);
     info->set_max_batch(config.max_batch);
     info->set_max_batch_delay_seconds(Seconds(config.max_batch_delay));

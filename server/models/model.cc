@@ -4,7 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/cpu/folder.h"
 #include "kernels/graph/passes/passes.h"
+#include "kernels/graph/rewriter.h"
 #include "kernels/tensor/error.h"
 #include "server/models/onnx/network.h"
 #include "server/scheduler/slow_lane.h"
@@ -52,53 +54,52 @@ size_t CountOpen(const onnx::Network& network, size_t first, size_t end) {
   });
 }
 
-// The graph behind a conversion of each input from `types`.
-GraphPointer Adapted(const Graph& graph, std::span<const TensorType> types) {
-  GraphBuilder builder;
-  std::vector<ValueId> renamed(graph.values.size());
-  const auto rename = [&](std::vector<ValueId> values) {
-    for (ValueId& value : values) value = renamed[value];
-    return values;
-  };
-  for (size_t i = 0; i < types.size(); ++i) {
-    const TensorType& wanted = graph.values[graph.inputs[i]].type;
-    ValueId& value = renamed[graph.inputs[i]] = builder.AddInput(types[i]);
-    if (types[i] != wanted) value = builder.AddNode(Clone{wanted.dtype, wanted.format}, {value});
+// Puts a graph behind a conversion of each input from another type.
+class Adapter final : public Rewriter {
+ public:
+  Adapter(const Graph& original, std::span<const TensorType> types)
+      : Rewriter(original), types_(types) {}
+
+ private:
+  ValueId AddInput(size_t index, const TensorType& wanted) override {
+    const ValueId input = builder.AddInput(types_[index]);
+    if (types_[index] == wanted) return input;
+    return builder.AddNode(Clone{wanted.dtype, wanted.format}, {input});
   }
-  for (ValueId value = 0; value < graph.values.size(); ++value) {
-    if (graph.values[value].constant) renamed[value] = builder.AddValue(graph.values[value]);
-  }
-  for (const Node& node : graph.nodes) {
-    renamed[node.output] = builder.AddNode(node.op, rename(node.operands));
-  }
-  return std::move(builder).Build(rename(graph.outputs));
-}
+
+  std::span<const TensorType> types_;
+};
 
 }  // namespace
 
-Model::Model(std::istream& bytes, const std::filesystem::path& path, const Budget& budget)
-    : budget_(budget),
-      network_(std::make_unique<onnx::Network>(onnx::ReadNetwork(bytes, path, budget.total))),
-      variants_(budget.model_variants()) {
-  CompileFirst();
+Model::Model(std::istream& bytes, const std::filesystem::path& path, ModelSettings settings,
+             Runners runners)
+    : settings_(settings),
+      network_(
+          std::make_unique<onnx::Network>(onnx::ReadNetwork(bytes, path, settings.budget.total))),
+      first_(ImportFirst()),
+      variants_(settings.budget.model_variants()) {
+  const GraphPointer exact = first_.graph;
+  first_.graph = ForDevice(*WithPrecision(*exact, settings.precision));
   DescribePorts();
   for (const Value& value : first_.graph->values) {
     if (value.constant) weights_.emplace(value.constant->id, value.constant);
   }
-  if (CountOpen(*network_, batched() ? 1 : 0, kMaxRank) == 0) network_.reset();
+  const bool one_size = CountOpen(*network_, batched() ? 1 : 0, kMaxRank) == 0;
+  if (one_size) network_.reset();
+  check_ = WarmUp(*first_.graph, exact, one_size && batched(), settings, runners);
 }
 
 Model::~Model() = default;
 
-void Model::CompileFirst() {
+Model::Variant Model::ImportFirst() const {
   std::vector<std::vector<Shape>> tried;
   std::string refusal;
   for (const Guess& guess : kGuesses) {
     const std::vector<Shape> shapes = Guessed(*network_, guess);
     if (std::ranges::count(tried, shapes) > 0) continue;
     try {
-      first_ = Import(shapes);
-      return;
+      return Import(shapes);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kInvalidArgument) throw;
       if (tried.empty()) refusal = error.what();
@@ -134,14 +135,14 @@ void Model::DescribePorts() {
 }
 
 Model::Variant Model::Import(const std::vector<Shape>& shapes) const {
-  const onnx::Imported imported = onnx::Import(*network_, shapes, budget_.folded());
+  const onnx::Imported imported = onnx::Import(*network_, shapes, settings_.budget.folded());
   const size_t open_batches = CountOpen(*network_, 0, 1);
   bool any_batch = imported.has_samples && (open_batches == 0 || open_batches == shapes.size());
   if (any_batch && open_batches > 0) {
     std::vector<Shape> larger = shapes;
     for (Shape& shape : larger) ++shape[0];
     try {
-      const onnx::Imported other = onnx::Import(*network_, larger, budget_.folded());
+      const onnx::Imported other = onnx::Import(*network_, larger, settings_.budget.folded());
       any_batch = other.has_samples && other.graph->digest == imported.graph->digest &&
                   other.arithmetic == imported.arithmetic;
     } catch (const Error&) {
@@ -151,6 +152,17 @@ Model::Variant Model::Import(const std::vector<Shape>& shapes) const {
   GraphPointer graph = Optimise(*imported.graph);
   graph->CheckRunnable(graph->rows());
   return {std::move(graph), any_batch};
+}
+
+GraphPointer Model::ForDevice(const Graph& graph) const {
+  auto result = std::make_shared<Graph>(graph);
+  if (settings_.picture_depth != nullptr) {
+    // The first of these drops the changes of layout that an Adapter adds.
+    *result = *LookUpPictures(*KeepChannelsLast(graph), settings_.picture_depth,
+                              cpu::MakeFolder(settings_.budget.folded()));
+  }
+  result->tunable = true;
+  return result;
 }
 
 // Returns the bytes that the variant keeps alive beside those of the first.
@@ -188,12 +200,13 @@ Model::Variant Model::Find(const Types& types, bool may_import) const {
   std::unique_lock importing(import_mutex_, std::defer_lock);
   if (types != own) {
     variant = Find(own, may_import);
-    variant.graph = Adapted(*variant.graph, types);
+    variant.graph = ForDevice(*Adapter(*variant.graph, types).Run());
   } else {
     if (!may_import) throw NeedsSlowLane();
     importing.lock();
     if (auto found = cached()) return *std::move(found);
     variant = Import(shapes);
+    variant.graph = ForDevice(*WithPrecision(*variant.graph, settings_.precision));
   }
   const int64_t bytes = ShareWeights(variant);
   const std::lock_guard lock(mutex_);
@@ -251,32 +264,6 @@ Model::Program Model::Compile(std::span<const TensorType> types, bool may_import
     if (stretched && variant.any_batch) type.shape[0] = types[0].batch();
   }
   return program;
-}
-
-void Model::Warm(Runner& runner) const {
-  const Graph& graph = *first_.graph;
-  const int64_t rows = graph.reach == Reach::kSample ? 1 : graph.rows();
-  int64_t bytes = 0;
-  const auto zeros = [&](ValueId value) {
-    const int64_t size = graph.RowBytes(value) * rows;
-    if ((bytes += size) > budget_.tensors()) {
-      Refuse(
-          "one sample needs {} or more for its inputs and outputs; the limit is {}, set by "
-          "--memory-limit",
-          BytesToString(bytes), BytesToString(budget_.tensors()));
-    }
-    Buffer buffer = AllocateHost(size);
-    std::fill_n(buffer.get(), size, std::byte{});
-    return buffer;
-  };
-  std::vector<Buffer> buffers;
-  std::vector<const std::byte*> inputs(graph.inputs.size());
-  std::vector<std::byte*> outputs(graph.outputs.size());
-  const auto allocate = [&](ValueId value) { return buffers.emplace_back(zeros(value)).get(); };
-  std::ranges::transform(graph.inputs, inputs.begin(), allocate);
-  std::ranges::transform(graph.outputs, outputs.begin(), allocate);
-  const Piece piece{inputs, outputs, 0, rows};
-  runner.Run(graph, {&piece, 1});
 }
 
 }  // namespace convserve

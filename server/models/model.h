@@ -13,7 +13,7 @@
 
 #include "kernels/runtime/lru_cache.h"
 #include "kernels/runtime/runner.h"
-#include "server/scheduler/budget.h"
+#include "server/models/warm_up.h"
 
 namespace convserve {
 
@@ -37,23 +37,23 @@ class Model {
     std::vector<TensorType> outputs;
   };
 
-  // Reads the file that is at `path` from `bytes`, and compiles it once. Refuses what we lack.
-  Model(std::istream& bytes, const std::filesystem::path& path, const Budget& budget);
+  // Reads the file that is at `path` from `bytes`, compiles it once, and warms it on each of
+  // `runners`. Refuses what we lack, what does not fit, and what fails its check.
+  Model(std::istream& bytes, const std::filesystem::path& path, ModelSettings settings,
+        Runners runners);
   ~Model();
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   // Whether axis 0 of all of those counts independent samples.
   bool batched() const { return first_.any_batch; }
+  const CheckResult& check() const { return check_; }
   int64_t weight_bytes() const { return first_.graph->ConstantBytes(); }
 
   // `types` has one for each input. Beside its own dtype, a float input takes uint8 and the other
   // floats, and an image may be channels-last. Refuses any other mismatch. Without `may_import`,
   // throws NeedsSlowLane for shapes that it has not kept.
   Program Compile(std::span<const TensorType> types, bool may_import = true) const;
-
-  // Runs a sample of zeros, which packs the weights. Refuses a model that does not fit.
-  void Warm(Runner& runner) const;
 
  private:
   using Types = std::vector<TensorType>;
@@ -63,14 +63,16 @@ class Model {
     bool any_batch = false;
   };
 
-  void CompileFirst();
+  Variant ImportFirst() const;
+  GraphPointer ForDevice(const Graph& graph) const;
   void DescribePorts();
   void Check(const Port& port, const TensorType& type) const;
   Variant Find(const Types& types, bool may_import) const;
   Variant Import(const std::vector<Shape>& shapes) const;
   int64_t ShareWeights(Variant& variant) const;
 
-  const Budget budget_;
+  const ModelSettings settings_;
+  CheckResult check_;
   // Null once no input can need another import, which frees the weights that were folded.
   std::unique_ptr<const onnx::Network> network_;
   std::vector<Port> inputs_;

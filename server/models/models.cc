@@ -47,7 +47,8 @@ std::optional<Source> HighestVersion(const fs::path& folder) {
 }
 
 std::unique_ptr<const Model> Open(const fs::path& folder, const fs::path& path,
-                                  const Budget& budget) {
+                                  const ModelSettings& settings, Runners runners) {
+  const Budget& budget = settings.budget;
   const std::string shown = Quoted(path.lexically_relative(folder).string());
   std::error_code error;
   // This also refuses what is no regular file, where opening might block.
@@ -59,7 +60,7 @@ std::unique_ptr<const Model> Open(const fs::path& folder, const fs::path& path,
   }
   std::ifstream file(path, std::ios::binary);
   if (!file) Refuse("{} cannot be read: {}", shown, std::generic_category().message(errno));
-  return std::make_unique<Model>(file, path, budget);
+  return std::make_unique<Model>(file, path, settings, runners);
 }
 
 // One string that is not UTF-8 would make a whole reply unreadable.
@@ -67,17 +68,9 @@ std::string AsText(const std::string& bytes) {
   return google::protobuf::internal::IsStructurallyValidUTF8(bytes) ? bytes : absl::CEscape(bytes);
 }
 
-// Call it inside a catch block.
-void Fail(Models::Entry& entry) {
-  const Error error = CurrentError();
-  if (error.code() == ErrorCode::kDeviceLost) throw;
-  entry.model.reset();
-  entry.error = AsText(error.what());
-}
-
 }  // namespace
 
-void Models::Load(const fs::path& folder, const Budget& budget) {
+void Models::Load(const fs::path& folder, const ModelSettings& settings, Runners runners) {
   std::error_code error;
   const fs::directory_iterator listing(folder, error);
   if (error) Refuse("--models is {:?}; it cannot be listed: {}", folder.string(), error.message());
@@ -98,19 +91,11 @@ void Models::Load(const fs::path& folder, const Budget& budget) {
     try {
       if (AsText(name) != name) Refuse("the file's name is not UTF-8");
       if (sources.size() > 1) Refuse("the folder holds two models of this name; remove one");
-      entry.model = Open(folder, sources[0].file, budget);
+      entry.model = Open(folder, sources[0].file, settings, runners);
     } catch (...) {
-      Fail(entry);
-    }
-  }
-}
-
-void Models::Warm(Runner& runner) {
-  for (auto& [name, entry] : entries_) {
-    try {
-      if (entry.model) entry.model->Warm(runner);
-    } catch (...) {
-      Fail(entry);
+      const Error failure = CurrentError();
+      if (failure.code() == ErrorCode::kDeviceLost) throw;
+      entry.error = AsText(failure.what());
     }
   }
 }

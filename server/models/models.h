@@ -10,7 +10,7 @@
 namespace convserve {
 
 // The models in a folder: each NAME.onnx, and each NAME/VERSION/model.onnx of the highest version.
-// Load and Warm come first; from then on it is read-only, and so thread-safe.
+// Load comes first; from then on it is read-only, and so thread-safe.
 class Models {
  public:
   struct Entry {
@@ -20,8 +20,7 @@ class Models {
   };
 
   // Refuses only a folder that cannot be listed. A model that fails keeps its reason.
-  void Load(const std::filesystem::path& folder, const Budget& budget);
-  void Warm(Runner& runner);
+  void Load(const std::filesystem::path& folder, const ModelSettings& settings, Runners runners);
 
   const std::map<std::string, Entry>& entries() const { return entries_; }
 

@@ -11,34 +11,43 @@ using namespace std::chrono_literals;
 constexpr Duration kSenderPatience = 500ms;
 constexpr Duration kReaderPatience = 2000ms;
 
-Engine MakeEngine(const Config& config, OpenedDevice device, Metrics& metrics) {
-  const BatchLimits limits{config.max_batch, device.runners.front()->device().batch_bytes,
-                           config.max_batch_delay};
-  return {std::move(device.runners), limits, std::bind_front(&Metrics::CountBatch, &metrics)};
+Readings::Pool Read(const MemoryPool& pool) {
+  const MemoryPool::Stats stats = pool.stats();
+  return {stats.used_bytes, stats.waiting, stats.evictions};
 }
 
 }  // namespace
 
-Core::Core(const Config& config, const Log& log, OpenedDevice device)
+Core::Core(const Config& config, const Log& log, const OpenedDevice& opened,
+           const std::vector<std::string>& ops)
     : config(config),
       log(log),
-      fallback_reason(device.fallback_reason),
-      workers(device.runners.size()),
+      fallback_reason(opened.fallback_reason),
+      metrics(ops),
       store(config.budget.store()),
       receive({config.budget.receive(), config.budget.small_lane(), Budget::kWaitingCalls,
                kSenderPatience}),
       tensors({config.budget.tensors(), config.budget.small_lane(), Budget::kWaitingCalls,
                kReaderPatience}),
-      engine(MakeEngine(config, std::move(device), metrics)) {}
+      engine(opened.device, opened.workers,
+             {config.max_batch, opened.device->info().batch_bytes, config.max_batch_delay},
+             std::bind_front(&Metrics::CountBatch, &metrics)) {}
 
 Core::~Core() { metrics.Stop(); }
 
 int Core::ServeMetrics(const std::string& address) {
-  return metrics.Serve(address, {engine.device(), workers, !fallback_reason.empty(), config.budget},
-                       [this] {
-                         return Readings{phase == Phase::kServing, engine.stats(), receive.stats(),
-                                         tensors.stats(), store.stats()};
-                       });
+  return metrics.Serve(address, engine.device(), [this] {
+    const EngineStats work = engine.stats();
+    return Readings{.ready = phase == Phase::kServing,
+                    .cpu_fallback = !fallback_reason.empty(),
+                    .queued_calls = work.queued_requests,
+                    .busy = work.busy,
+                    .memory_limit = config.budget.total,
+                    .resident_bytes = ResidentBytes(),
+                    .receive = Read(receive),
+                    .tensors = Read(tensors),
+                    .store = store.stats()};
+  });
 }
 
 }  // namespace convserve

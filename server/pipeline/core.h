@@ -5,11 +5,10 @@
 #include <string>
 
 #include "server/models/models.h"
+#include "server/pipeline/config.h"
 #include "server/pipeline/heap.h"
 #include "server/pipeline/memory_pool.h"
 #include "server/pipeline/tensor_store.h"
-#include "server/process/config.h"
-#include "server/process/device.h"
 #include "server/scheduler/engine.h"
 #include "server/scheduler/slow_lane.h"
 #include "server/telemetry/log.h"
@@ -19,18 +18,26 @@ namespace convserve {
 
 enum class Phase { kStarting, kServing, kDraining };
 
+struct OpenedDevice {
+  std::shared_ptr<Device> device;
+  int workers = 1;
+  std::string fallback_reason = {};  // why `auto` chose the CPU, if it did
+};
+
 // What all calls share. It outlives them.
 struct Core {
-  Core(const Config& config, const Log& log, OpenedDevice device);
+  // `ops` names the methods, for the metrics.
+  Core(const Config& config, const Log& log, const OpenedDevice& opened,
+       const std::vector<std::string>& ops);
   ~Core();
 
   // Starts serving /metrics, and returns the port.
   int ServeMetrics(const std::string& address);
+  const DeviceInfo& device() const { return engine.device().info(); }
 
   const Config& config;
   const Log& log;
   const std::string fallback_reason;
-  const size_t workers;
   Metrics metrics;
   TensorStore store;
   Models models;  // Written only in Phase::kStarting.

@@ -9,6 +9,7 @@
 
 #include "kernels/tensor/error.h"
 #include "server/pipeline/heap.h"
+#include "server/process/flags.h"
 #include "server/process/serve.h"
 
 namespace convserve {

@@ -93,7 +93,7 @@ void SelfCheck(Runner& runner) {
       }
     } catch (const Error& error) {
       throw Error(ErrorCode::kInternal,
-                  fmt::format("the self-check failed on {}, at {}: {}", runner.device().name,
+                  fmt::format("the self-check failed on {}, at {}: {}", runner.device().info().name,
                               check.name, error.what()));
     }
   }

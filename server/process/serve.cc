@@ -5,13 +5,18 @@
 #include <future>
 
 #include "server/grpc/service.h"
+#include "server/process/device.h"
 #include "server/process/machine.h"
 #include "server/process/self_check.h"
+#include "server/wire/methods.h"
 
 namespace convserve {
 namespace {
 
 using enum Log::Level;
+
+// Long enough that the gaps in steady traffic do not count as idle.
+constexpr std::chrono::milliseconds kQuietBeforeTuning{50};
 
 // Takes SIGTERM and SIGINT on this thread alone. Threads started later inherit the mask.
 class Signals {
@@ -50,17 +55,23 @@ void ReportModels(const Core& core) {
       core.log.Write(kError, "model not loaded", {{"model", name}, {"error", entry.error}});
       continue;
     }
+    const auto& [difference, skipped] = entry.model->check();
     weight_bytes += entry.model->weight_bytes();
     core.log.Write(kInfo, "model loaded",
                    {{"model", name},
                     {"version", entry.version},
                     {"weights", BytesToString(entry.model->weight_bytes())},
-                    {"batched", entry.model->batched() ? "true" : "false"}});
+                    {"batched", entry.model->batched() ? "true" : "false"},
+                    {"difference_from_cpu", difference ? fmt::format("{:.1e}", *difference) : ""}});
+    if (!skipped.empty()) {
+      core.log.Write(kWarning, "the model is served unchecked, since the CPU cannot run it",
+                     {{"model", name}, {"error", skipped}});
+    }
   }
   if (core.models.entries().empty()) {
     core.log.Write(kWarning, "--models holds no NAME.onnx and no NAME/VERSION/model.onnx");
   }
-  if (core.engine.device().shares_host_memory() && weight_bytes > core.config.budget.packed()) {
+  if (core.device().shares_host_memory() && weight_bytes > core.config.budget.packed()) {
     core.log.Write(
         kWarning,
         fmt::format("the models' weights take {}, but only {} can stay packed, so "
@@ -69,14 +80,25 @@ void ReportModels(const Core& core) {
   }
 }
 
+ModelSettings SettingsOf(const Core& core) {
+  const Config& config = core.config;
+  const bool gpu = !core.device().shares_host_memory();
+  // A CPU gains nothing from float16.
+  return {.budget = config.budget,
+          .precision = gpu ? config.precision : std::min(config.precision, Precision::kFast),
+          .picture_depth = core.device().picture_depth,
+          .max_batch = config.max_batch,
+          .check = gpu && config.gpu_model_check,
+          .threads = config.threads};
+}
+
 void Prepare(Core& core) {
-  const bool has_models = !core.config.models.empty();
-  if (has_models) core.models.Load(core.config.models, core.config.budget);
-  core.engine.Start([&](Runner& runner) {
-    SelfCheck(runner);
-    core.models.Warm(runner);
+  core.engine.Start([&](Runners runners) {
+    for (const auto& runner : runners) SelfCheck(*runner);
+    if (core.config.models.empty()) return;
+    core.models.Load(core.config.models, SettingsOf(core), runners);
+    ReportModels(core);
   });
-  if (has_models) ReportModels(core);
 }
 
 void Start(Core& core, const Signals& signals) {
@@ -118,7 +140,9 @@ void ServeMetrics(Core& core) {
 void Serve(const Config& config, const Log& log) {
   const Signals signals;
   const Address address = CheckAddress("--listen", config.listen, true);
-  Core core(config, log, OpenDevice(config));
+  std::vector<std::string> ops;
+  for (const wire::Method& method : wire::Methods()) ops.emplace_back(method.op);
+  Core core(config, log, OpenDevice(config, log), ops);
   Service service(core, address);
   ServeMetrics(core);
   if (!core.fallback_reason.empty())
@@ -138,7 +162,8 @@ void Serve(const Config& config, const Log& log) {
   Start(core, signals);
 
   service.SetPhase(Phase::kServing);
-  const Device& device = core.engine.device();
+  core.engine.TuneWhenIdle(kQuietBeforeTuning);
+  const DeviceInfo& device = core.device();
   log.Write(kInfo, fmt::format("listening on {} with {} ({}), memory limit {}",
                                address.WithPort(service.port()), device.name, device.description,
                                BytesToString(config.budget.total)));

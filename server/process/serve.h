@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/process/config.h"
+#include "server/pipeline/config.h"
 #include "server/telemetry/log.h"
 
 namespace convserve {

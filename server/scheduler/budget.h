@@ -37,6 +37,10 @@ struct Budget {
   int64_t folded() const { return total / 4; }
   int64_t model_variants() const { return total / 128; }
 
+  // While a model's answers on a GPU are checked, the CPU's run may take this much for its working
+  // memory, and as much for its packed weights.
+  int64_t check() const { return total / 4; }
+
   // The steps that cached plans may hold. Their generated code is beside the parts.
   int64_t steps() const { return std::clamp<int64_t>(total >> 20, 512, 4096); }
 };

@@ -41,12 +41,14 @@ Digest CostKey(const Graph& graph, int64_t slice_rows) {
 
 }  // namespace
 
-Engine::Engine(std::vector<std::unique_ptr<Runner>> runners, BatchLimits limits, Observer observer)
-    : runners_(std::move(runners)),
+Engine::Engine(const std::shared_ptr<Device>& device, int workers, BatchLimits limits,
+               Observer observer)
+    : runners_(workers),
       observer_(std::move(observer)),
       batcher_(limits),
-      row_seconds_(kRememberedCosts),
-      runner_stats_(runners_.size()) {}
+      row_seconds_(kRememberedCosts) {
+  for (auto& runner : runners_) runner = std::make_unique<Runner>(device);
+}
 
 Engine::~Engine() {
   const Lock lock(mutex_);
@@ -54,9 +56,15 @@ Engine::~Engine() {
   changed_.notify_all();
 }
 
-void Engine::Start(const std::function<void(Runner&)>& prepare) {
-  for (const auto& runner : runners_) prepare(*runner);
+void Engine::Start(const std::function<void(Runners)>& prepare) {
+  prepare(runners_);
   for (size_t i = 0; i < runners_.size(); ++i) workers_.emplace_back([this, i] { Work(i); });
+}
+
+void Engine::TuneWhenIdle(Duration quiet) {
+  const Lock lock(mutex_);
+  quiet_ = quiet;
+  changed_.notify_one();
 }
 
 std::optional<Error> Engine::Refusal(Time deadline) const {
@@ -121,21 +129,11 @@ std::optional<Error> Engine::failure() const {
 
 EngineStats Engine::stats() const {
   const Lock lock(mutex_);
-  EngineStats stats{batcher_.requests(), busy_};
-  const auto add = [](CacheStats& sum, const CacheStats& one) {
-    sum = {sum.hits + one.hits, sum.misses + one.misses, sum.cost + one.cost};
-  };
-  for (const RunnerStats& runner : runner_stats_) {
-    add(stats.runners.plans, runner.plans);
-    add(stats.runners.packed, runner.packed);
-    stats.runners.arena_bytes += runner.arena_bytes;
-  }
-  return stats;
+  return {batcher_.requests(), busy_ / std::ssize(runners_)};
 }
 
 void Engine::Work(size_t worker) {
   Lock lock(mutex_);
-  runner_stats_[worker] = runners_[worker]->stats();
   Ended ended;
   while (!stopping_) {
     // Once the device is lost, no request has reason to wait for company.
@@ -148,12 +146,30 @@ void Engine::Work(size_t worker) {
       if (batcher_.requests() > 0) changed_.notify_one();
       RunBatch(worker, batch, lock, ended);
     } else if (ended.empty()) {
-      changed_.wait_until(lock, batch.retry_at);
+      Idle(batch.retry_at, lock);
     }
     if (ended.empty()) continue;
     Deliver(ended, lock);
     lock.lock();
   }
+}
+
+// Waits for a change, or takes one short step of tuning.
+void Engine::Idle(Time until, Lock& lock) {
+  const bool tunes = quiet_ && !failure_ && open_jobs_ == 0 && device().tuner().ready();
+  if (!tunes || Clock::now() < idle_since_ + *quiet_) {
+    changed_.wait_until(lock, tunes ? idle_since_ + *quiet_ : until);
+    return;
+  }
+  lock.unlock();
+  std::optional<Error> error;
+  try {
+    device().tuner().Advance();
+  } catch (...) {
+    error = CurrentError();
+  }
+  lock.lock();
+  if (error && error->code() == ErrorCode::kDeviceLost) failure_ = error;
 }
 
 void Engine::RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, Ended& ended) {
@@ -178,7 +194,6 @@ void Engine::RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, En
   lock.lock();
 
   busy_ += elapsed;
-  runner_stats_[worker] = runners_[worker]->stats();
   if (!error) {
     const double measured = Seconds(elapsed - timings.prepare) / rows;
     const Digest key = CostKey(*first.graph, batch.slices.front().rows);
@@ -203,7 +218,9 @@ void Engine::Close(Job& job, int64_t rows, Ended& ended) {
   if (job.open_rows_ > 0) return;
   ended.push_back(&job);
   round_seconds_ -= job.row_seconds_ * job.slice_rows_;
-  if (--open_jobs_ == 0) backlog_seconds_ = round_seconds_ = 0;
+  if (--open_jobs_ > 0) return;
+  backlog_seconds_ = round_seconds_ = 0;
+  idle_since_ = Clock::now();
 }
 
 // Slices that are running are left to finish: they write to the job's memory.

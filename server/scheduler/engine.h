@@ -47,22 +47,23 @@ class Job {
 
 struct EngineStats {
   int64_t queued_requests = 0;
-  Duration busy{};      // summed over the workers
-  RunnerStats runners;  // likewise
+  Duration busy{};  // averaged over the workers
 };
 
-// Batches jobs and runs them, one worker for each runner. Thread-safe.
+// Batches jobs and runs them, on workers that each have a runner. Thread-safe.
 class Engine {
  public:
   // Told of each batch that succeeds, before its jobs end. The label is its first job's.
   using Observer = std::function<void(size_t label, int64_t samples, const Timings&)>;
 
-  Engine(std::vector<std::unique_ptr<Runner>> runners, BatchLimits limits, Observer observer);
+  Engine(const std::shared_ptr<Device>& device, int workers, BatchLimits limits, Observer observer);
   // Every job must have ended.
   ~Engine();
 
-  // Lets `prepare` use each runner, then starts the workers.
-  void Start(const std::function<void(Runner&)>& prepare);
+  // Lets `prepare` use the runners, then starts the workers.
+  void Start(const std::function<void(Runners)>& prepare);
+  // From now on, a worker advances the device's tuning whenever no job has been open for `quiet`.
+  void TuneWhenIdle(Duration quiet);
 
   // Why a job with this deadline would be refused now, whatever its own cost.
   std::optional<Error> Refusal(Time deadline) const;
@@ -76,20 +77,21 @@ class Engine {
   std::optional<Error> failure() const;
 
   EngineStats stats() const;
-  const Device& device() const { return runners_.front()->device(); }
+  Device& device() const { return runners_.front()->device(); }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
   using Ended = std::vector<Job*>;
 
   void Work(size_t worker);
+  void Idle(Time until, Lock& lock);
   void RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, Ended& ended);
   std::optional<Error> RefusalLocked(Time deadline, int64_t slices, double own_seconds) const;
   void Close(Job& job, int64_t rows, Ended& ended);
   void Fail(Job& job, const Error& error, Ended& ended);
   static void Deliver(Ended& ended, Lock& lock);
 
-  const std::vector<std::unique_ptr<Runner>> runners_;
+  std::vector<std::unique_ptr<Runner>> runners_;
   const Observer observer_;
 
   mutable std::mutex mutex_;  // Guards what follows, and the private fields of jobs.
@@ -100,7 +102,8 @@ class Engine {
   double round_seconds_ = 0;      // and for one slice of each open job
   int64_t open_jobs_ = 0;
   Duration busy_{};
-  std::vector<RunnerStats> runner_stats_;
+  std::optional<Duration> quiet_;
+  Time idle_since_;
   std::optional<Error> failure_;
   bool stopping_ = false;
 

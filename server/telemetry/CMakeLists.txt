@@ -2,4 +2,4 @@ add_library(convserve_telemetry log.cc metrics.cc)
 target_compile_definitions(convserve_telemetry PRIVATE CONVSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convserve_telemetry
   PUBLIC convserve_runtime convserve_proto
-  PRIVATE absl::strings absl::time convserve_wire prometheus-cpp::pull spdlog::spdlog)
+  PRIVATE absl::strings absl::time prometheus-cpp::pull spdlog::spdlog)

@@ -10,9 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include "server/pipeline/heap.h"
-#include "server/wire/methods.h"
-
 namespace convserve {
 namespace {
 
@@ -91,8 +88,8 @@ Series Register(prometheus::Registry& registry, const std::string& op) {
 // The metrics whose values live elsewhere.
 class Sampler final : public prometheus::Collectable {
  public:
-  Sampler(Identity identity, std::function<Readings()> read)
-      : identity_(std::move(identity)), read_(std::move(read)) {}
+  Sampler(const Device& device, std::function<Readings()> read)
+      : device_(device), read_(std::move(read)) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
     prometheus::Registry registry;
@@ -105,44 +102,60 @@ class Sampler final : public prometheus::Collectable {
       auto& family = prometheus::BuildCounter().Name(name).Help(help).Register(registry);
       family.Add(labels).Increment(value);
     };
-    const auto& [ready, engine, receive, tensors, store] = read_();
-    const auto& [device, workers, cpu_fallback, budget] = identity_;
+    const Readings now = read_();
+    const auto& [plans, packed, arena_bytes, replayed_batches, tuning] = device_.stats();
 
     gauge("convserve_build_info", "Always 1.", 1,
-          {{"version", CONVSERVE_VERSION}, {"device", device.name}});
-    gauge("convserve_ready", "1 while the server takes work.", ready);
-    gauge("convserve_cpu_fallback", "1 if --device auto found no GPU.", cpu_fallback);
-    gauge("convserve_queue_depth", "Calls waiting for a worker.", engine.queued_requests);
+          {{"version", CONVSERVE_VERSION}, {"device", device_.info().name}});
+    gauge("convserve_ready", "1 while the server takes work.", now.ready);
+    gauge("convserve_cpu_fallback", "1 if --device auto found no GPU.", now.cpu_fallback);
+    gauge("convserve_queue_depth", "Calls waiting for a worker.", now.queued_calls);
     counter("convserve_device_busy_seconds_total", "Time running batches, averaged over workers.",
-            Seconds(engine.busy) / workers);
-    gauge("convserve_memory_limit_bytes", "The value of --memory-limit.", budget.total);
-    gauge("process_resident_memory_bytes", "Resident memory.", ResidentBytes());
-    for (const auto& [pool, bytes] : {std::pair{"receive", receive.used_bytes},
-                                      {"tensors", tensors.used_bytes},
-                                      {"store", store.cost},
-                                      {"arena", engine.runners.arena_bytes},
-                                      {"packed", engine.runners.packed.cost}}) {
+            Seconds(now.busy));
+    gauge("convserve_memory_limit_bytes", "The value of --memory-limit.", now.memory_limit);
+    gauge("process_resident_memory_bytes", "Resident memory.", now.resident_bytes);
+    for (const auto& [pool, bytes] : {std::pair{"receive", now.receive.used_bytes},
+                                      {"tensors", now.tensors.used_bytes},
+                                      {"store", now.store.cost},
+                                      {"arena", arena_bytes},
+                                      {"packed", packed.cost}}) {
       gauge("convserve_memory_bytes", "Memory held or set aside.", bytes, {{"pool", pool}});
     }
-    for (const auto& [pool, stats] : {std::pair{"receive", receive}, {"tensors", tensors}}) {
+    for (const auto& [pool, stats] :
+         {std::pair{"receive", now.receive}, {"tensors", now.tensors}}) {
       gauge("convserve_memory_waiting_calls", "Calls waiting for memory.", stats.waiting,
             {{"pool", pool}});
       counter("convserve_stalled_calls_total", "Calls ended for stalling while others waited.",
-              stats.evictions, {{"pool", pool}});
+              stats.stalled, {{"pool", pool}});
     }
-    for (const auto& [cache, stats] : {std::pair{"store", store},
-                                       {"plan", engine.runners.plans},
-                                       {"packed", engine.runners.packed}}) {
+    for (const auto& [cache, stats] :
+         {std::pair{"store", now.store}, {"plan", plans}, {"packed", packed}}) {
       counter("convserve_cache_hits_total", "Look-ups that found their entry.", stats.hits,
               {{"cache", cache}});
       counter("convserve_cache_misses_total", "Look-ups that did not.", stats.misses,
               {{"cache", cache}});
     }
+    counter("convserve_replayed_batches_total", "Batches that ran as one CUDA graph.",
+            replayed_batches);
+    for (size_t kind = 0; kind < kFallbackNames.size(); ++kind) {
+      counter("convserve_fallbacks_total", "Times that the GPU took a slower way to an answer.",
+              device_.backend().fallbacks().count(static_cast<Fallback>(kind)),
+              {{"kind", std::string(kFallbackNames[kind])}});
+    }
+    gauge("convserve_tuning_waiting_layers", "Layers whose engines are yet to be timed.",
+          tuning.waiting);
+    for (const auto& [result, count] :
+         {std::pair{"kept", tuning.kept}, {"improved", tuning.improved}}) {
+      counter("convserve_tuned_layers_total", "Layers whose engines have been timed.", count,
+              {{"result", result}});
+    }
+    counter("convserve_tuning_seconds_total", "Idle time spent on timing engines.",
+            Seconds(tuning.spent));
     return registry.Collect();
   }
 
  private:
-  Identity identity_;
+  const Device& device_;
   std::function<Readings()> read_;
 };
 
@@ -157,16 +170,17 @@ struct Metrics::State {
   std::unique_ptr<prometheus::Exposer> exposer;
 };
 
-Metrics::Metrics() : state_(std::make_unique<State>()) {
-  for (const wire::Method& method : wire::Methods()) {
-    state_->methods.push_back(Register(*state_->registry, std::string(method.op)));
+Metrics::Metrics(const std::vector<std::string>& ops) : state_(std::make_unique<State>()) {
+  for (const std::string& op : ops) {
+    state_->methods.push_back(Register(*state_->registry, op));
   }
 }
 
 Metrics::~Metrics() = default;
 
-int Metrics::Serve(const std::string& address, Identity identity, std::function<Readings()> read) {
-  state_->sampler = std::make_shared<Sampler>(std::move(identity), std::move(read));
+int Metrics::Serve(const std::string& address, const Device& device,
+                   std::function<Readings()> read) {
+  state_->sampler = std::make_shared<Sampler>(device, std::move(read));
   state_->exposer = std::make_unique<prometheus::Exposer>(address);
   state_->exposer->RegisterCollectable(state_->registry);
   state_->exposer->RegisterCollectable(state_->sampler);
@@ -189,12 +203,12 @@ void Metrics::CountCall(size_t method, grpc::StatusCode code, Duration duration,
   series.sent->Increment(sent_bytes);
 }
 
-void Metrics::CountStages(size_t method, const Outcome& outcome) {
+void Metrics::CountStages(size_t method, Duration queued, const Timings& stages) {
   const auto& [queue, upload, compute, download] = state_->methods[method].stages;
-  queue->Observe(Seconds(outcome.queue));
-  upload->Observe(Seconds(outcome.stages.upload));
-  compute->Observe(Seconds(outcome.stages.compute));
-  download->Observe(Seconds(outcome.stages.download));
+  queue->Observe(Seconds(queued));
+  upload->Observe(Seconds(stages.upload));
+  compute->Observe(Seconds(stages.compute));
+  download->Observe(Seconds(stages.download));
 }
 
 void Metrics::CountBatch(size_t method, int64_t samples, const Timings& timings) {

@@ -7,10 +7,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "server/pipeline/memory_pool.h"
-#include "server/scheduler/budget.h"
-#include "server/scheduler/engine.h"
+#include "kernels/runtime/runner.h"
 
 namespace convserve {
 
@@ -19,34 +18,36 @@ std::string_view Name(grpc::StatusCode code);
 
 // What is read afresh for each scrape.
 struct Readings {
+  struct Pool {
+    int64_t used_bytes = 0;
+    int64_t waiting = 0;
+    int64_t stalled = 0;
+  };
+
   bool ready = false;
-  EngineStats engine;
-  MemoryPool::Stats receive;
-  MemoryPool::Stats tensors;
+  bool cpu_fallback = false;
+  int64_t queued_calls = 0;
+  Duration busy{};
+  int64_t memory_limit = 0;
+  int64_t resident_bytes = 0;
+  Pool receive;
+  Pool tensors;
   CacheStats store;
 };
 
-// What stays the same for the life of the process.
-struct Identity {
-  Device device;
-  size_t workers = 1;
-  bool cpu_fallback = false;
-  Budget budget;
-};
-
-// Every metric, all there from the start. `method` is an index into wire::Methods(). Thread-safe.
+// Every metric, all there from the start. `method` is an index into `ops`. Thread-safe.
 class Metrics {
  public:
-  Metrics();
+  explicit Metrics(const std::vector<std::string>& ops);
   ~Metrics();
 
-  // Starts serving /metrics, and returns the port. `read` is called until Stop.
-  int Serve(const std::string& address, Identity identity, std::function<Readings()> read);
+  // Starts serving /metrics, and returns the port. `device` and `read` are used until Stop.
+  int Serve(const std::string& address, const Device& device, std::function<Readings()> read);
   void Stop();
 
   void CountCall(size_t method, grpc::StatusCode code, Duration duration, int64_t received_bytes,
                  int64_t sent_bytes);
-  void CountStages(size_t method, const Outcome& outcome);
+  void CountStages(size_t method, Duration queued, const Timings& stages);
   void CountBatch(size_t method, int64_t samples, const Timings& timings);
 
  private:

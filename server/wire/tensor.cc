@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kernels/graph/graph.h"
+#include "kernels/runtime/host.h"
 #include "kernels/tensor/error.h"
 #include "kernels/tensor/number.h"
 

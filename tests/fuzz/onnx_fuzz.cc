@@ -14,11 +14,15 @@ namespace convserve {
 namespace {
 
 void Load(const std::string& bytes) {
-  static Runner runner(cpu::MakeBackend(1), {1 << 18, 1 << 18});
+  static const std::array kRunners = {
+      std::make_unique<Runner>(cpu::MakeBackend(1), DeviceLimits{1 << 18, 1 << 18})};
+  // The passes that only a GPU asks for run too.
+  const ModelSettings settings{.budget = {1 << 20},
+                               .precision = static_cast<Precision>(bytes.size() % 3),
+                               .picture_depth = [](DType, int64_t) { return int64_t{4}; }};
   std::istringstream file(bytes);
   // Nothing can lie under /dev/null, so no external weights are found.
-  const Model model(file, "/dev/null/model.onnx", Budget{1 << 20});
-  model.Warm(runner);
+  const Model model(file, "/dev/null/model.onnx", settings, kRunners);
 
   std::vector<TensorType> types;
   for (const Model::Port& input : model.inputs()) {

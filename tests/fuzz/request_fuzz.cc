@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/cpu/backend.h"
+#include "kernels/runtime/host.h"
 #include "kernels/runtime/runner.h"
 #include "kernels/tensor/error.h"
 #include "server/wire/growth.h"
@@ -42,7 +43,7 @@ void Answer(const wire::Method& method, const char* data, int size) {
   TensorStore store(1 << 20);
   static const Models models = [] {
     Models loaded;
-    loaded.Load(CONVSERVE_MODELS, Budget{1 << 20});
+    loaded.Load(CONVSERVE_MODELS, {.budget = {1 << 20}}, {});
     return loaded;
   }();
   wire::Resources resources{store, models, kLargestComputed};

@@ -26,8 +26,8 @@ endforeach()
 
 # What is the same for every back end.
 add_executable(kernels_test
-  graph/graph_test.cc graph/passes_test.cc ops/validation_test.cc runtime/arena_test.cc
-  runtime/caching_test.cc tensor/digest_test.cc)
+  graph/graph_test.cc graph/passes_test.cc graph/pictures_test.cc graph/precision_test.cc
+  ops/validation_test.cc runtime/arena_test.cc runtime/caching_test.cc tensor/digest_test.cc)
 target_link_libraries(kernels_test PRIVATE
   convserve_test_support convserve_cpu absl::strings GTest::gtest_main)
 add_test(NAME kernels COMMAND kernels_test --gtest_brief=1)

@@ -7,7 +7,9 @@ target_link_libraries(engine_test PRIVATE convserve_pipeline GTest::gtest_main)
 add_test(NAME engine COMMAND engine_test --gtest_brief=1)
 
 if(CONVSERVE_SERVICE)
-  add_executable(server_test process/machine_test.cc process/self_check_test.cc wire/sharing_test.cc)
-  target_link_libraries(server_test PRIVATE convserve_process convserve_cuda GTest::gtest_main)
+  add_executable(server_test
+    models/warm_up_test.cc process/machine_test.cc process/self_check_test.cc wire/sharing_test.cc)
+  target_link_libraries(server_test PRIVATE
+    convserve_process convserve_cuda convserve_test_support GTest::gtest_main)
   add_test(NAME server COMMAND server_test --gtest_brief=1)
 endif()

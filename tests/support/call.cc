@@ -63,6 +63,8 @@ std::string Text(const Fold& op) {
                      Text(op.window));
 }
 
+std::string Text(const Lookup& op) { return fmt::format("Lookup to {} channels", op.channels); }
+
 std::string Text(const Pad& op) {
   return fmt::format("Pad {}, {}, value {}", Text(op.sides), Text(op.mode), op.value);
 }

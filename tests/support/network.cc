@@ -151,21 +151,14 @@ std::vector<Expected> Interpret(const Graph& graph, const std::vector<Array>& in
 }
 
 std::string Outline(const Graph& graph) {
-  constexpr std::array kNames = {"Activation",
-                                 "ActivationBackward",
-                                 "Affine",
-                                 "Binary",
-                                 "Clone",
-                                 "Concat",
-                                 "Conv2d",
-                                 "Fold",
-                                 "Pad",
-                                 "Pool",
-                                 "QuantizedConv2d",
-                                 "Reshape",
-                                 "ResidualConv2d",
-                                 "Resize",
-                                 "Softmax",
+  constexpr std::array kNames = {"Activation", "ActivationBackward",
+                                 "Affine",     "Binary",
+                                 "Clone",      "Concat",
+                                 "Conv2d",     "Fold",
+                                 "Lookup",     "Pad",
+                                 "Pool",       "QuantizedConv2d",
+                                 "Reshape",    "ResidualConv2d",
+                                 "Resize",     "Softmax",
                                  "Unfold"};
   static_assert(kNames.size() == std::variant_size_v<Op>);
   std::vector<std::string> words;

@@ -8,6 +8,8 @@ OpTest::OpTest()
     : runner(Poisoning(MakeTestBackend()), {kAmpleBytes, kAmpleBytes}),
       random(GTEST_FLAG_GET(random_seed)) {}
 
+OpTest::~OpTest() { EXPECT_EQ(runner.device().backend().fallbacks().count(Fallback::kReplay), 0); }
+
 Array OpTest::Compute(const Call& call) { return Compute(Request(call)); }
 
 Array OpTest::Compute(const Request& request) {

@@ -21,6 +21,8 @@ inline constexpr int64_t kAmpleBytes = int64_t{1} << 30;
 class OpTest : public ::testing::Test {
  protected:
   OpTest();
+  // Fails the test if a graph could not be replayed.
+  ~OpTest() override;
 
   Array Compute(const Call& call);
   Array Compute(const Request& request);

@@ -142,6 +142,22 @@ Expected Expect(const Concat& op, const Call& call) {
   return {result};
 }
 
+Expected Expect(const Lookup& op, const Call& call) {
+  const Array& picture = call.operands[0];
+  const Array& table = call.operands[1];
+  Array result{{table.type.dtype, picture.type.shape, Format::kChannelsLast}};
+  result.type.shape[1] = op.channels;
+  const int64_t pixels = Spacing(picture.type.shape, 1);
+  auto level = picture.values.begin();
+  for (int64_t i = 0; i < result.type.elements(); ++i) {
+    const int64_t channel = i / pixels % op.channels;
+    result.values.push_back(channel < picture.type.channels()
+                                ? table.values[channel * 256 + static_cast<int64_t>(*level++)]
+                                : 0);
+  }
+  return {result};
+}
+
 Expected Expect(const Pool& op, const Call& call) {
   const Array& image = call.operands[0];
   const auto [rows, columns] = Paths(op, {image.type.height(), image.type.width()});

@@ -141,6 +141,13 @@ Call Generate(const Fold& /*example*/, int64_t samples, Random& random) {
                             std::ssize(rows) * std::ssize(columns)}})}};
 }
 
+Call Generate(const Lookup& /*example*/, int64_t samples, Random& random) {
+  const TensorType picture = RandomImage(DType::kUInt8, samples, random);
+  return {Lookup{picture.channels() + random.Int(0, 3)},
+          {random.Numbers(picture),
+           random.Numbers({random.Pick(kFloatDTypes), {picture.channels(), Lookup::kLevels}})}};
+}
+
 Call Generate(const Pad& /*example*/, int64_t samples, Random& random) {
   const TensorType image = RandomImage(random.Pick(kDTypes), samples, random);
   Pad op{RandomSides(0, 9, random), random.Pick(kPadModes)};

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "tests/support/forwarding_backend.h"
+#include "tests/support/altered_backend.h"
 
 namespace convserve::testing {
 namespace {
@@ -15,29 +15,15 @@ constexpr std::byte kPoison{0xed};
 constexpr std::byte kNaNByte{0xff};
 constexpr int64_t kGuardBytes = 256;
 
-class PoisoningBackend : public ForwardingBackend {
- public:
-  using ForwardingBackend::ForwardingBackend;
-
-  Step Prepare(const Op& op, Operands operands, const TensorType& output) override {
-    Step step = ForwardingBackend::Prepare(op, operands, output);
-    step.run = [this, run = std::move(step.run), scratch_bytes = step.scratch_bytes,
-                row_bytes =
-                    output.row_elements() * SizeOf(output.dtype)](const StepArguments& arguments) {
-      Fill(arguments.output, arguments.rows * row_bytes, kPoison);
-      if (scratch_bytes > 0) Fill(arguments.scratch, scratch_bytes, kNaNByte);
-      run(arguments);
-    };
-    return step;
-  }
-
- private:
-  void Fill(std::byte* to, int64_t count, std::byte value) {
-    const std::vector<std::byte> bytes(count, value);
-    const std::span<const std::byte> part = bytes;
-    Upload({&part, 1}, to);
-  }
-};
+void Poison(Step& step, const AlteredBackend::Site& site) {
+  step.run = [&stream = site.stream, run = std::move(step.run), scratch_bytes = step.scratch_bytes,
+              row_bytes = site.output.row_elements() *
+                          SizeOf(site.output.dtype)](const StepArguments& arguments) {
+    stream.Fill(arguments.output, arguments.rows * row_bytes, kPoison);
+    if (scratch_bytes > 0) stream.Fill(arguments.scratch, scratch_bytes, kNaNByte);
+    run(arguments);
+  };
+}
 
 }  // namespace
 
@@ -71,7 +57,7 @@ Array Request::Output(size_t index) const {
 }
 
 std::unique_ptr<Backend> Poisoning(std::unique_ptr<Backend> backend) {
-  return std::make_unique<PoisoningBackend>(std::move(backend));
+  return std::make_unique<AlteredBackend>(std::move(backend), Poison);
 }
 
 }  // namespace convserve::testing

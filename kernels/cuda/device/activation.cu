@@ -1,25 +1,10 @@
+#include "kernels/cuda/device/activated.cuh"
 #include "kernels/cuda/device/index.cuh"
-#include "kernels/cuda/device/real.cuh"
 #include "kernels/cuda/device/vector.cuh"
 #include "kernels/tensor/element.h"
 
 namespace convserve::cuda {
 namespace {
-
-// The formula is chosen inside the kernel, once for each vector and alike in every thread. That
-// keeps the kernels few.
-template <typename To>
-__device__ Vector<To> Activated(const ActivationFunction& function,
-                                const Vector<float, kLanesOf<To>>& x) {
-  Vector<To> y{};
-  VisitFormula(function, [&](auto formula) {
-#pragma unroll
-    for (int lane = 0; lane < kLanesOf<To>; ++lane) {
-      y.lanes[lane] = Convert<To>(formula.Value(x.lanes[lane]));
-    }
-  });
-  return y;
-}
 
 template <typename To, typename From>
 struct Activate {

@@ -24,7 +24,7 @@ inline constexpr int kVectorBytes = 16;
 
 struct Queue {
   cudaStream_t stream;
-  int64_t narrow_limit;  // as in Limits
+  int64_t narrow_limit;  // as in Options
 };
 
 template <typename T>
@@ -120,6 +120,11 @@ struct ChannelPadding {
 void LaunchChannelPadding(Queue queue, const ChannelPadding& shape, DType dtype,
                           const std::byte* from, std::byte* to);
 
+// The same for a picture of one group, each of whose levels becomes its entry in `table`, which has
+// 256 for each channel.
+void LaunchLookup(Queue queue, const ChannelPadding& shape, const uint8_t* from, DType dtype,
+                  const std::byte* table, std::byte* to);
+
 // Both formats are planes of pixels. A pixel has one element, or one for each channel.
 struct Border {
   int64_t planes;
@@ -171,6 +176,12 @@ struct ConvolutionShape {
 // Takes any shape, with a thread for each output. `bias` may be null.
 void LaunchDirectConvolution(Queue queue, const ConvolutionShape& shape, const float* from,
                              const float* weight, const float* bias, float* to);
+
+// For one channel and one filter in each group, and tensors within the queue's narrow limit. The
+// weight is [taps, channels]. Writes function(sum + bias + residual); `residual` may be null.
+void LaunchDepthwise(Queue queue, const ConvolutionShape& shape, const ActivationFunction& function,
+                     DType dtype, const std::byte* from, const std::byte* weight, const float* bias,
+                     const std::byte* residual, std::byte* to);
 
 // With x and w as int8, a filter's result is sum(x * w) - zero_point * sum(x) + offset, mod 2^32.
 struct alignas(kVectorBytes) QuantizedFilter {

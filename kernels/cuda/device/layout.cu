@@ -1,5 +1,5 @@
+#include "kernels/cuda/device/gather.cuh"
 #include "kernels/cuda/device/index.cuh"
-#include "kernels/cuda/device/vector.cuh"
 
 namespace convserve::cuda {
 namespace {
@@ -72,9 +72,9 @@ struct Transpose {
   }
 };
 
-template <typename T, typename Index>
+// Each sample is one plane of a gather.
+template <typename Index>
 struct Regroup {
-  const T* from;
   Index depth;
   Index pixel_stride;
   Index channel_stride;
@@ -82,8 +82,16 @@ struct Regroup {
   Divisor<Index> groups;
   Divisor<Index> padded_depth;
 
+  explicit Regroup(const ChannelPadding& shape)
+      : depth(shape.depth),
+        pixel_stride(shape.from_channels_last ? shape.groups * shape.depth : 1),
+        channel_stride(shape.from_channels_last ? 1 : shape.pixels),
+        pixels(shape.pixels),
+        groups(shape.groups),
+        padded_depth(shape.padded_depth) {}
+
   struct Cursor {
-    Index sample;
+    Index plane;
     Index pixel;
     Index group;
     Index channel;
@@ -96,36 +104,65 @@ struct Regroup {
     return {sample, pixel, group, channel};
   }
 
-  __device__ T Next(Cursor& at) const {
-    T value = 0;
+  __device__ Index Next(Cursor& at) const {
+    Index offset = -1;
     if (at.channel < depth) {
-      value = from[at.sample * (pixels.value() * groups.value() * depth) + at.pixel * pixel_stride +
-                   (at.group * depth + at.channel) * channel_stride];
+      offset = at.plane * (pixels.value() * groups.value() * depth) + at.pixel * pixel_stride +
+               (at.group * depth + at.channel) * channel_stride;
     }
     if (Wraps(at.channel, padded_depth) && Wraps(at.group, groups) && Wraps(at.pixel, pixels)) {
-      ++at.sample;
+      ++at.plane;
     }
-    return value;
+    return offset;
   }
 };
+
+template <typename T, typename Index>
+struct LookUp {
+  static constexpr int kLanes = kLanesOf<T>;
+  Regroup<Index> source;
+  const uint8_t* from;
+  const T* table;
+  T* to;
+
+  __device__ void operator()(Slice<kLanes> slice) const {
+    auto cursor = source.Seek(slice.first);
+    Vector<T> vector{};
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const Index levels = cursor.channel * 256;
+      const Index offset = source.Next(cursor);
+      if (lane < slice.count && offset >= 0) vector.lanes[lane] = table[levels + from[offset]];
+    }
+    slice.Write(vector, to);
+  }
+};
+
+Planes PlanesOf(const ChannelPadding& shape) {
+  const int64_t places = shape.pixels * shape.groups;
+  return {shape.samples, places * shape.depth, places * shape.padded_depth};
+}
 
 }  // namespace
 
 void LaunchChannelPadding(Queue queue, const ChannelPadding& shape, DType dtype,
                           const std::byte* from, std::byte* to) {
-  const int64_t count = shape.samples * shape.pixels * shape.groups * shape.padded_depth;
-  const int64_t pixel_stride = shape.from_channels_last ? shape.groups * shape.depth : 1;
-  const int64_t channel_stride = shape.from_channels_last ? 1 : shape.pixels;
+  const Planes planes = PlanesOf(shape);
   VisitBits(dtype, [&]<typename T>(std::type_identity<T>) {
-    WithIndex(queue, {count}, [&]<typename Index>(Index) {
-      const Regroup<T, Index> source{As<T>(from),
-                                     static_cast<Index>(shape.depth),
-                                     static_cast<Index>(pixel_stride),
-                                     static_cast<Index>(channel_stride),
-                                     Divisor<Index>(shape.pixels),
-                                     Divisor<Index>(shape.groups),
-                                     Divisor<Index>(shape.padded_depth)};
-      LaunchGather(queue, count, source, As<T>(to));
+    WithIndex(queue, {planes.Reach<T>()}, [&]<typename Index>(Index) {
+      LaunchGather(queue, planes, Regroup<Index>(shape), As<T>(from), T{0}, As<T>(to));
+    });
+  });
+}
+
+void LaunchLookup(Queue queue, const ChannelPadding& shape, const uint8_t* from, DType dtype,
+                  const std::byte* table, std::byte* to) {
+  const Planes planes = PlanesOf(shape);
+  VisitFloat(dtype, [&]<typename Real>(std::type_identity<Real>) {
+    using T = std::conditional_t<sizeof(Real) == 2, uint16_t, uint32_t>;
+    WithIndex(queue, {planes.Reach<T>(), shape.padded_depth * 256}, [&]<typename Index>(Index) {
+      LaunchSlices(queue, planes.count * planes.output,
+                   LookUp<T, Index>{Regroup<Index>(shape), from, As<T>(table), As<T>(to)});
     });
   });
 }

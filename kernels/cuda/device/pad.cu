@@ -1,15 +1,13 @@
 #include <cstdlib>
 
+#include "kernels/cuda/device/gather.cuh"
 #include "kernels/cuda/device/index.cuh"
-#include "kernels/cuda/device/vector.cuh"
 
 namespace convserve::cuda {
 namespace {
 
-template <typename T, typename Index>
+template <typename Index>
 struct Surround {
-  const T* from;
-  T constant;
   PadMode mode;
   Index height;
   Index width;
@@ -34,18 +32,17 @@ struct Surround {
     return {plane, y, x, channel, PadSource(mode, y - top, height)};
   }
 
-  __device__ T Next(Cursor& at) const {
+  __device__ Index Next(Cursor& at) const {
     const Index source_x = PadSource(mode, at.x - left, width);
-    T value = constant;
+    Index offset = -1;
     if (at.source_y >= 0 && source_x >= 0) {
-      const Index pixel = (at.plane * height + at.source_y) * width + source_x;
-      value = from[pixel * depth.value() + at.channel];
+      offset = ((at.plane * height + at.source_y) * width + source_x) * depth.value() + at.channel;
     }
     if (Wraps(at.channel, depth) && Wraps(at.x, output_width)) {
       if (Wraps(at.y, output_height)) ++at.plane;
       at.source_y = PadSource(mode, at.y - top, height);
     }
-    return value;
+    return offset;
   }
 };
 
@@ -57,21 +54,19 @@ void LaunchAs(Queue queue, const Border& border, int64_t depth, T constant, cons
   const Extent input = border.input;
   const Extent output{input.height + sides.top + sides.bottom,
                       input.width + sides.left + sides.right};
-  const int64_t count = border.planes * output.height * output.width * depth;
-  const int64_t input_count = border.planes * input.height * input.width * depth;
-  WithIndex(queue, {count, input_count, std::abs(sides.top), std::abs(sides.left)},
+  const Planes planes{border.planes, input.height * input.width * depth,
+                      output.height * output.width * depth};
+  WithIndex(queue, {planes.Reach<T>(), std::abs(sides.top), std::abs(sides.left)},
             [&]<typename Index>(Index) {
-              const Surround<T, Index> source{As<T>(from),
-                                              constant,
-                                              border.mode,
-                                              static_cast<Index>(input.height),
-                                              static_cast<Index>(input.width),
-                                              static_cast<Index>(sides.top),
-                                              static_cast<Index>(sides.left),
-                                              Divisor<Index>(output.height),
-                                              Divisor<Index>(output.width),
-                                              Divisor<Index>(depth)};
-              LaunchGather(queue, count, source, As<T>(to));
+              const Surround<Index> source{border.mode,
+                                           static_cast<Index>(input.height),
+                                           static_cast<Index>(input.width),
+                                           static_cast<Index>(sides.top),
+                                           static_cast<Index>(sides.left),
+                                           Divisor<Index>(output.height),
+                                           Divisor<Index>(output.width),
+                                           Divisor<Index>(depth)};
+              LaunchGather(queue, planes, source, As<T>(from), constant, As<T>(to));
             });
 }
 

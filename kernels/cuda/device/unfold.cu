@@ -1,12 +1,11 @@
+#include "kernels/cuda/device/gather.cuh"
 #include "kernels/cuda/device/index.cuh"
-#include "kernels/cuda/device/vector.cuh"
 
 namespace convserve::cuda {
 namespace {
 
-template <typename T, typename Index>
+template <typename Index>
 struct Columns {
-  const T* from;
   Path<Index> down;
   Path<Index> across;
 
@@ -35,9 +34,9 @@ struct Columns {
     return at;
   }
 
-  __device__ T Next(Cursor& at) const {
+  __device__ Index Next(Cursor& at) const {
     const Index x = across.At(at.column, at.j);
-    const T value = at.row_start >= 0 && across.Holds(x) ? from[at.row_start + x] : T{0};
+    const Index offset = at.row_start >= 0 && across.Holds(x) ? at.row_start + x : -1;
     if (Wraps(at.column, across.positions)) {
       if (Wraps(at.line, down.positions) && Wraps(at.j, across.kernel) &&
           Wraps(at.i, down.kernel)) {
@@ -45,7 +44,7 @@ struct Columns {
       }
       at.row_start = RowStart(at);
     }
-    return value;
+    return offset;
   }
 };
 
@@ -86,42 +85,38 @@ struct Overlap {
   }
 };
 
-int64_t ImageCount(int64_t planes, const Geometry& geometry) {
-  return planes * geometry.height.image * geometry.width.image;
-}
-
-int64_t MatrixCount(int64_t planes, const Geometry& geometry) {
+Planes PlanesOf(int64_t count, const Geometry& geometry) {
   const auto& [height, width] = geometry;
-  return planes * height.kernel * width.kernel * height.positions * width.positions;
+  return {count, height.image * width.image,
+          height.kernel * width.kernel * height.positions * width.positions};
 }
 
-template <typename Launcher>
-void WithIndexFor(Queue queue, int64_t planes, const Geometry& geometry, const Launcher& launch) {
-  WithIndex(queue,
-            {ImageCount(planes, geometry), MatrixCount(planes, geometry), geometry.height.padded(),
-             geometry.width.padded()},
-            launch);
+template <typename T, typename Launcher>
+void WithIndexFor(Queue queue, const Planes& planes, const Geometry& geometry,
+                  const Launcher& launch) {
+  WithIndex(queue, {planes.Reach<T>(), geometry.height.padded(), geometry.width.padded()}, launch);
 }
 
 }  // namespace
 
 void LaunchUnfold(Queue queue, int64_t planes, const Geometry& geometry, DType dtype,
                   const std::byte* from, std::byte* to) {
+  const Planes shape = PlanesOf(planes, geometry);
   VisitBits(dtype, [&]<typename T>(std::type_identity<T>) {
-    WithIndexFor(queue, planes, geometry, [&]<typename Index>(Index) {
-      const Columns<T, Index> source{As<T>(from), Path<Index>(geometry.height),
-                                     Path<Index>(geometry.width)};
-      LaunchGather(queue, MatrixCount(planes, geometry), source, As<T>(to));
+    WithIndexFor<T>(queue, shape, geometry, [&]<typename Index>(Index) {
+      const Columns<Index> source{Path<Index>(geometry.height), Path<Index>(geometry.width)};
+      LaunchGather(queue, shape, source, As<T>(from), T{0}, As<T>(to));
     });
   });
 }
 
 void LaunchFold(Queue queue, int64_t planes, const Geometry& geometry, DType dtype,
                 const std::byte* from, std::byte* to) {
+  const Planes shape = PlanesOf(planes, geometry);
   VisitFloat(dtype, [&]<typename T>(std::type_identity<T>) {
-    WithIndexFor(queue, planes, geometry, [&]<typename Index>(Index) {
+    WithIndexFor<T>(queue, shape, geometry, [&]<typename Index>(Index) {
       LaunchEach(
-          queue, ImageCount(planes, geometry),
+          queue, planes * shape.input,
           Overlap<T, Index>{As<T>(from), As<T>(to), Path<Index>(geometry.height),
                             Path<Index>(geometry.width), Divisor<Index>(geometry.height.image),
                             Divisor<Index>(geometry.width.image)});

@@ -116,28 +116,4 @@ void LaunchSlices(Queue queue, int64_t count, const Kernel& kernel) {
   LaunchEach(queue, CountOf(count, Kernel::kLanes), Sliced<Kernel>{kernel, count});
 }
 
-template <typename T, typename Source>
-struct Gather {
-  static constexpr int kLanes = kLanesOf<T>;
-  Source source;
-  T* to;
-
-  __device__ void operator()(Slice<kLanes> slice) const {
-    auto cursor = source.Seek(slice.first);
-    Vector<T> vector{};
-#pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (lane < slice.count) vector.lanes[lane] = source.Next(cursor);
-    }
-    slice.Write(vector, to);
-  }
-};
-
-// Fills `to` from `source`. Its `Seek(index)` divides an index of the output into a cursor, once
-// for each vector, and its `Next(cursor)` returns the element there and steps on.
-template <typename T, typename Source>
-void LaunchGather(Queue queue, int64_t count, const Source& source, T* to) {
-  LaunchSlices(queue, count, Gather<T, Source>{source, to});
-}
-
 }  // namespace convserve::cuda

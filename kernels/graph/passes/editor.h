@@ -4,13 +4,11 @@
 #include <vector>
 
 #include "kernels/graph/passes/passes.h"
+#include "kernels/graph/rewriter.h"
 
 namespace convserve {
 
-// For a graph that was accepted already, which the nodes that a pass adds must not get refused.
-inline GraphBuilder Rebuilder() { return GraphBuilder(nullptr, SIZE_MAX); }
-
-// A copy of a graph whose nodes a pass may overwrite, as long as each keeps its output's type. A
+// A copy of a graph whose nodes a pass may overwrite, as long as their readers still accept them. A
 // pattern is replaced by overwriting its last node; Finish drops those that are then unused.
 class Editor {
  public:
@@ -24,7 +22,7 @@ class Editor {
   }
 
   ValueId AddConstant(std::shared_ptr<const Constant> constant);
-  GraphPointer Finish() const;
+  GraphPointer Finish() const { return Rewriter(graph).Run(); }
 
   Graph graph;
 

@@ -10,8 +10,6 @@
 
 namespace convserve {
 
-using GraphPointer = std::shared_ptr<const Graph>;
-
 // Turns x * sigmoid(x) into silu, and the usual spellings of hardswish and mish into those.
 GraphPointer RecogniseActivations(const Graph& graph);
 
@@ -26,7 +24,21 @@ GraphPointer KeepChannelsLast(const Graph& graph);
 // Fuses residual additions into convolutions, and activations into those and batch norm.
 GraphPointer Fuse(const Graph& graph);
 
-// All of them, in that order.
+// Those four, in that order.
 GraphPointer Optimise(const Graph& graph);
+
+// How much exactness a model may trade for speed.
+enum class Precision {
+  kExact,    // none: every op keeps its documented bound
+  kFast,     // TF32, a second rounding in fused steps, and a fused relu that loses NaN
+  kFloat16,  // the same, and float32 between the inputs and the outputs becomes float16
+};
+
+// Grants what `precision` allows. Refuses a constant that float16 should hold and cannot.
+GraphPointer WithPrecision(const Graph& graph, Precision precision);
+
+// Turns all that happens to a uint8 picture on its way to a convolution (a cast, arithmetic for
+// each channel, a change of layout, channel padding) into one Lookup. `folder` computes its table.
+GraphPointer LookUpPictures(const Graph& graph, PictureDepth depth, const Folder& folder);
 
 }  // namespace convserve

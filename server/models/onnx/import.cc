@@ -66,6 +66,7 @@ class Importer {
 
   void Add(const Network::Step& step) {
     if (!step.lowering || !SetInputs(step.inputs)) return;
+    context_.builder.SetLabel(std::make_shared<std::string>(step.label));
     Symbol result = step.lowering(context_);
     for (const auto& slot : step.outputs) {
       if (slot) symbols_[*slot] = result;
@@ -83,7 +84,9 @@ class Importer {
     if (output.element != Element{} && output.element != element) {
       Refuse("it is declared as {}, but comes out as {}", Name(output.element), Name(element));
     }
-    outputs.push_back(InFormat(context_.builder, context_.Tensor(0), Format::kContiguous));
+    const ValueId value = context_.Tensor(0);
+    context_.builder.SetLabel(context_.builder.value(value).label);
+    outputs.push_back(InFormat(context_.builder, value, Format::kContiguous));
   }
 
   const Network& network_;

@@ -18,16 +18,16 @@ add_executable(ops_cuda_host_test host_main.cc)
 target_link_libraries(ops_cuda_host_test PRIVATE
   convserve_op_suite convserve_cuda_suite convserve_cuda_stand_in)
 
-add_executable(cuda_backend_test backend_test.cc)
+add_executable(cuda_backend_test backend_test.cc engines_test.cc replay_test.cc)
 target_link_libraries(cuda_backend_test PRIVATE
-  convserve_test_support convserve_cuda_stand_in GTest::gtest_main)
+  convserve_test_support convserve_cpu convserve_cuda_stand_in GTest::gtest_main)
 if(NOT CONVSERVE_SANITIZE)  # This file tests the stand-ins' own sanitizers.
   target_sources(cuda_backend_test PRIVATE device_test.cc)
   set_source_files_properties(device_test.cc PROPERTIES COMPILE_OPTIONS
     "-fsanitize=address,undefined;-fno-sanitize-recover=all;-Wno-unknown-pragmas")
 endif()
 
-add_executable(cudnn_plan_test plan_test.cc)
+add_executable(cudnn_plan_test networks_test.cc plan_test.cc)
 target_link_libraries(cudnn_plan_test PRIVATE
   convserve_test_support convserve_cuda_stand_in GTest::gtest_main)
 
@@ -35,7 +35,7 @@ target_link_libraries(cudnn_plan_test PRIVATE
 set(brief_suite ops_cuda_host_test --gtest_brief=1)
 set(no_sweeps --gtest_filter=-*SixteenBitInput*:*Float32Sweep*)
 add_test(NAME ops_cuda_host_sm_90 COMMAND ${brief_suite} 90)
-add_test(NAME ops_cuda_host_sm_75_isolated COMMAND ${brief_suite} ${no_sweeps} 75 isolated)
+add_test(NAME ops_cuda_host_sm_75_isolated COMMAND ${brief_suite} ${no_sweeps} 75 isolated loses-nan)
 add_test(NAME ops_cuda_host_wide_isolated COMMAND ${brief_suite} ${no_sweeps} 90 isolated wide)
 add_test(NAME cuda_backend COMMAND cuda_backend_test --gtest_brief=1)
 set_tests_properties(

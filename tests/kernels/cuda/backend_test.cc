@@ -6,11 +6,10 @@
 #include <set>
 #include <thread>
 
+#include "kernels/cpu/folder.h"
 #include "kernels/cuda/channels.h"
-#include "kernels/cuda/limits.h"
-#include "kernels/tensor/error.h"
-#include "tests/kernels/cuda/stand_in/machine.h"
-#include "tests/support/op_test.h"
+#include "tests/kernels/cuda/stand_in_test.h"
+#include "tests/support/network.h"
 
 namespace convserve::testing {
 namespace {
@@ -20,44 +19,7 @@ using enum Format;
 using stand_in::CountsSoFar;
 using stand_in::Fault;
 
-constexpr RunnerLimits kAmple{kAmpleBytes, kAmpleBytes};
-
-std::optional<Error> FailureOf(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error;
-  }
-  return std::nullopt;
-}
-
-void ExpectFailure(const std::function<void()>& action, ErrorCode code, const char* phrase) {
-  const std::optional<Error> error = FailureOf(action);
-  ASSERT_TRUE(error) << "expected: " << phrase;
-  EXPECT_EQ(error->code(), code) << error->what();
-  EXPECT_PRED_FORMAT2(::testing::IsSubstring, phrase, error->what());
-}
-
-void ExpectRight(Runner& runner, const Call& call) {
-  const Request request(call);
-  runner.Run(request.graph(), std::array{request.Whole()});
-  EXPECT_TRUE(Matches(request.Output(), Oracle(call))) << Describe(call);
-}
-
-class CudaBackendTest : public ::testing::Test {
- protected:
-  CudaBackendTest() { stand_in::Install({}); }
-  ~CudaBackendTest() override { EXPECT_EQ(CountsSoFar().live_objects, 0); }
-
-  // Uses every kind of call: packing, our kernels before and after cuDNN, and both transfers.
-  Call Layer(int64_t samples = 2) {
-    return {Conv2d{.activation = FindActivation("silu")},
-            {random.Numbers({kFloat16, {samples, 3, 6, 7}}),
-             random.Numbers({kFloat16, {4, 3, 2, 3}}), random.Numbers({kFloat16, {4}})}};
-  }
-
-  Random random{1};
-};
+using CudaBackendTest = OnStandIns;
 
 TEST_F(CudaBackendTest, SaysWhyThereIsNoGpu) {
   EXPECT_EQ(cuda::WhyNoGpu(), std::nullopt);
@@ -80,10 +42,18 @@ TEST_F(CudaBackendTest, AGpuThatCannotBeUsedIsAnError) {
   ExpectFailure([] { cuda::MakeBackend(2); }, ErrorCode::kUnavailable, "last GPU here is cuda:1");
 }
 
+TEST_F(CudaBackendTest, AMissingLibraryIsNamedAtTheStart) {
+  stand_in::Install({.has_cublas_lt = false});
+  ExpectFailure([] { cuda::MakeBackend(0); }, ErrorCode::kUnavailable, "needs libcublasLt.so");
+  stand_in::Install({.has_engines = false});
+  ExpectFailure([] { cuda::MakeBackend(0); }, ErrorCode::kUnavailable, "libcudnn_heuristic.so");
+}
+
 TEST_F(CudaBackendTest, TwoWorkersShareTheSecondGpuFromOtherThreads) {
   stand_in::Install({.gpus = 2});
-  std::array runners = {Runner(cuda::MakeBackend(1), kAmple), Runner(cuda::MakeBackend(1), kAmple)};
-  EXPECT_EQ(runners[0].device().name, "cuda:1");
+  const auto device = std::make_shared<Device>(cuda::MakeBackend(1), kAmple);
+  std::array runners = {Runner(device), Runner(device)};
+  EXPECT_EQ(device->info().name, "cuda:1");
   std::vector<std::jthread> workers;
   workers.reserve(runners.size());
   for (Runner& runner : runners) {
@@ -106,6 +76,7 @@ TEST_F(CudaBackendTest, BatchSizesFallIntoFewBucketsThatWasteLittle) {
 
 TEST_F(CudaBackendTest, TransfersKeepTheirBytesHoweverPartsMeetChunks) {
   const auto backend = cuda::MakeBackend(0, {.staging_bytes = 7});
+  const auto stream = backend->OpenStream();
   const auto cut = [&]<typename Byte>(std::span<Byte> rest) {
     std::vector<std::span<Byte>> parts;
     while (!rest.empty()) {
@@ -119,9 +90,10 @@ TEST_F(CudaBackendTest, TransfersKeepTheirBytesHoweverPartsMeetChunks) {
     for (std::byte& byte : sent) byte = static_cast<std::byte>(random.Int(0, 255));
     const Buffer buffer = backend->Allocate(size);
     std::vector<std::byte> scratch = sent;
-    backend->Upload(cut(std::span(std::as_const(scratch))), buffer.get());
+    stream->Upload(cut(std::span(std::as_const(scratch))), buffer.get());
     std::ranges::fill(scratch, std::byte{0});
-    backend->Download(buffer.get(), cut(std::span(scratch)));
+    stream->Download(buffer.get(), cut(std::span(scratch)));
+    stream->Wait();
     EXPECT_EQ(scratch, sent);
   }
 }
@@ -141,6 +113,38 @@ TEST_F(CudaBackendTest, UnfoldLaunchesOnceForTheWholeBatch) {
   const int64_t launches = CountsSoFar().launches;
   ExpectRight(runner, {Unfold{{2, 3}}, {random.Numbers({kFloat16, {32, 3, 4, 5}})}});
   EXPECT_EQ(CountsSoFar().launches, launches + 1);
+}
+
+TEST_F(CudaBackendTest, ADepthwiseLayerIsOneLaunchWithItsBiasResidualAndActivation) {
+  Runner runner(cuda::MakeBackend(0), kAmple);
+  stand_in::ObservePlans([](const auto&) { ADD_FAILURE() << "cuDNN was asked"; });
+  const Conv2d op{{{.padding = {1, 1, 1, 1}}, 16, kChannelsLast}, FindActivation("silu")};
+  const TensorType image{kFloat16, {2, 16, 5, 6}, kChannelsLast};
+  const int64_t launches = CountsSoFar().launches;
+  ExpectRight(runner,
+              {ResidualConv2d{op},
+               {random.Numbers(image), random.Numbers(image),
+                random.Numbers({kFloat16, {16, 1, 3, 3}}), random.Numbers({kFloat32, {16}})}});
+  EXPECT_EQ(CountsSoFar().launches, launches + 1);
+}
+
+TEST_F(CudaBackendTest, APictureIsOneLaunchFromItsConvolution) {
+  Runner runner(cuda::MakeBackend(0), kAmple);
+  for (const Format format : kFormats) {
+    Network net;
+    ValueId x = net.Input(TensorType{kUInt8, {2, 3, 5, 6}, format});
+    x = net.Multiply(net.Add(x, net.Constant(TensorType{kFloat32, {3, 1, 1}})), net.Scalar(0.01));
+    const Conv2d conv{{.format = kChannelsLast}};
+    const GraphPointer plain =
+        net.Finish({net.AddNode(conv, {x, net.Constant(TensorType{kFloat32, {8, 3, 2, 3}})})});
+    const Request request(
+        LookUpPictures(*plain, runner.device().info().picture_depth, cpu::MakeFolder(1 << 20)),
+        net.inputs());
+    const int64_t launches = CountsSoFar().launches;
+    runner.Run(request.graph(), std::array{request.Whole()});
+    EXPECT_EQ(CountsSoFar().launches, launches + 2);
+    EXPECT_TRUE(Matches(request.Output(), Interpret(*plain, net.inputs())[0]));
+  }
 }
 
 // Expects `seen` to be `sent` with zeros after each `depth` channels, up to `padded`.
@@ -165,7 +169,7 @@ TEST_F(CudaBackendTest, CudnnSeesEachGroupPaddedWithZeros) {
   for (const DType dtype : kFloatDTypes) {
     for (int64_t depth = 1; depth <= 17; ++depth) {
       for (const int64_t groups : {1, 3}) {
-        const bool depthwise = depth == 1 && groups > 1;
+        const bool depthwise = depth == 1 && groups > 1;  // with two filters for each channel
         const int64_t padded = depthwise ? 1 : (dtype == kFloat32 ? float32 : half)[depth - 1];
         const Call call{Conv2d{{.groups = groups}},
                         {random.Numbers({dtype, {2, groups * depth, 3, 6}, random.Pick(kFormats)}),
@@ -246,7 +250,8 @@ TEST_F(CudaBackendTest, AStartThatRunsOutOfMemoryLeavesNothingBehind) {
   int64_t calls = 0;
   for (;; ++calls) {
     stand_in::Inject(Fault::kOutOfMemory, calls);
-    const std::optional<Error> error = FailureOf([] { cuda::MakeBackend(0); });
+    const std::optional<Error> error =
+        FailureOf([] { const Runner runner(cuda::MakeBackend(0), kAmple); });
     if (!error) break;
     EXPECT_EQ(error->code(), ErrorCode::kResourceExhausted) << error->what();
     EXPECT_EQ(CountsSoFar().live_objects, 0);

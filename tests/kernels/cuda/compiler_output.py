@@ -23,7 +23,7 @@ EXPECTED = {
     "Differentiate": [LOAD, STORE],
     "ScaleAndShift": [LOAD, STORE],
     "Cast": [LOAD, STORE],
-    r"(Pairwise|Insert|Summarise|Resample)<[^<>]*, 1>": [],
+    r"(Pairwise|Insert|Summarise|Resample|Depthwise)<[^<>]*, 1>": [],
     "Pairwise": [LOAD, STORE],
     "Insert": [LOAD, STORE],
     "Summarise": [LOAD, STORE],
@@ -31,10 +31,12 @@ EXPECTED = {
     "Normalise": [BARRIER],
     "Collapse": [BARRIER],
     "Transpose": [LOAD, STORE],
-    "Surround<uint4": [LOAD, STORE],
+    "Gather<uint4": [LOAD, STORE],
     "Surround": [STORE],
     "Regroup": [STORE],
     "Columns": [STORE],
+    "LookUp": [STORE],
+    "Depthwise": [LOAD, STORE],
     "QuantizedTiles": [LOAD, "dp4a"],
     "QuantizedDirect": [],
     "Direct": [],
@@ -42,11 +44,24 @@ EXPECTED = {
 }
 
 # In its 64-bit form, pad takes a remainder for the border's pixels alone.
-MAY_DIVIDE = r"Surround<[^<>]*, long>"
+MAY_DIVIDE = "Surround<long>"
+
+# An H100 can spend about 19 on each 16-bit element and still copy at full speed.
+MOST_PER_ELEMENT = 9
 
 
 def output_of(*command: str) -> str:
     return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+
+
+def instructions_per_element(body: str, lanes: int) -> float:
+    """In the loop that stores a gather's vectors, which is all but its first few instructions."""
+    loops = re.finditer(r"(?=(\$L__\w+):(.*?bra(?:\.uni)?\s+\1;))", body, re.S)
+    storing = [loop[2] for loop in loops if re.search(STORE, loop[2])]
+    if not storing:
+        return float("inf")
+    loop = min(storing, key=len)
+    return loop.count(";") / (lanes * len(re.findall(STORE, loop)))
 
 
 def faults_of_kernel(name: str, body: str) -> Iterator[str]:
@@ -57,6 +72,12 @@ def faults_of_kernel(name: str, body: str) -> Iterator[str]:
     yield from (f"lacks {pattern}" for pattern in EXPECTED[row] if not re.search(pattern, body))
     if re.search(DIVISION, body) and not re.search(MAY_DIVIDE, name):
         yield "divides in 64 bits"
+    if gather := re.search(r"Gather<unsigned (\w+), .*::(\w+)<int>", name):
+        lanes = {"char": 16, "short": 8, "int": 4}[gather[1]]
+        count = instructions_per_element(body, lanes)
+        print(f"{gather[2]}, {16 // lanes}-byte elements: {count:.1f} instructions each")
+        if count > MOST_PER_ELEMENT:
+            yield f"takes {count:.1f} instructions for each element"
 
 
 def resources(module: str, ptxas: str) -> list[tuple[str, int, int]]:

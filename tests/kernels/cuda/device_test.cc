@@ -7,12 +7,15 @@
 
 #include <array>
 #include <limits>
+#include <thread>
 #include <vector>
 
 #include "kernels/cuda/backend.h"
 #include "kernels/cuda/device/index.cuh"
 #include "kernels/cuda/device/vector.cuh"
 #include "kernels/cuda/runtime.h"
+#include "kernels/cuda/stream.h"
+#include "kernels/runtime/host.h"
 #include "kernels/tensor/error.h"
 #include "tests/kernels/cuda/stand_in/machine.h"
 #include "tests/support/random.h"
@@ -20,7 +23,7 @@
 namespace convserve::cuda {
 namespace {
 
-struct Mark {
+struct Flag {
   uint8_t* to;
   __device__ void operator()(int64_t index) const { to[index] = 1; }
 };
@@ -49,7 +52,7 @@ class StandInTest : public ::testing::Test {
  protected:
   static void SetUpTestSuite() { stand_in::Install({}); }
 
-  Stream stream{64};
+  RawStream stream{64};
   Queue queue{stream.get()};
   Buffer device = AllocateDevice(32);
 };
@@ -58,11 +61,11 @@ TEST_F(StandInTest, WorkWaitsForItsStream) {
   void* pinned = nullptr;
   ASSERT_EQ(cudaMallocHost(&pinned, 1), cudaSuccess);
   uint8_t& result = *static_cast<uint8_t*>(pinned) = 0;
-  LaunchEach(queue, 1, Mark{As<uint8_t>(device.get())});
+  LaunchEach(queue, 1, Flag{As<uint8_t>(device.get())});
   EXPECT_EQ(cudaMemcpyAsync(pinned, device.get(), 1, cudaMemcpyDeviceToHost, stream.get()),
             cudaSuccess);
   EXPECT_EQ(result, 0);
-  stream.Synchronize();
+  stream.Wait();
   EXPECT_EQ(result, 1);
   cudaFreeHost(pinned);
 }
@@ -70,8 +73,8 @@ TEST_F(StandInTest, WorkWaitsForItsStream) {
 TEST_F(StandInTest, RejectsHostPointers) {
   std::vector<uint8_t> heap(1);
   uint8_t stack = 0;
-  EXPECT_THROW(LaunchEach(queue, 1, Mark{heap.data()}), Error);
-  EXPECT_THROW(LaunchEach(queue, 1, Mark{&stack}), Error);
+  EXPECT_THROW(LaunchEach(queue, 1, Flag{heap.data()}), Error);
+  EXPECT_THROW(LaunchEach(queue, 1, Flag{&stack}), Error);
   std::array<std::byte, 33> bytes{};
   const std::array parts = {std::span<std::byte>(bytes)};
   EXPECT_THROW(stream.Download(bytes.data(), parts), Error);
@@ -79,7 +82,8 @@ TEST_F(StandInTest, RejectsHostPointers) {
 
   const std::vector<TensorType> types(2, {DType::kFloat32, {1, 4, 1, 1}, Format::kChannelsLast});
   const auto backend = MakeBackend(0);
-  const Step step = backend->Prepare(Conv2d{}, types, {DType::kFloat32, {1, 1, 1, 1}});
+  const auto its_stream = backend->OpenStream();
+  const Step step = its_stream->Prepare(Conv2d{}, types, {DType::kFloat32, {1, 1, 1, 1}});
   const Buffer host = AllocateHost(16);
   const Buffer output = backend->Allocate(4);
   const Buffer scratch = backend->Allocate(step.scratch_bytes);
@@ -94,17 +98,61 @@ TEST_F(StandInTest, RejectsGridsThatCudaWould) {
   }
 }
 
+TEST_F(StandInTest, ACaptureRunsNothingAndAllowsNoWaitAllocationOrTransfer) {
+  std::array<std::byte, 1> byte{};
+  const std::array parts = {std::span<std::byte>(byte)};
+  const auto read = [&] {
+    stream.Download(device.get(), parts);
+    stream.Wait();
+    return static_cast<int>(byte[0]);
+  };
+  const Replay replay =
+      stream.Capture([&] { LaunchEach(queue, 1, Flag{As<uint8_t>(device.get())}); });
+  EXPECT_EQ(read(), 0xff);
+  replay();
+  EXPECT_EQ(read(), 1);
+
+  void* memory = nullptr;
+  ASSERT_EQ(cudaMalloc(&memory, 1), cudaSuccess);
+  for (const auto& illegal : std::vector<std::function<void()>>{
+           [&] { stream.Wait(); }, [&] { stream.Note(Mark::kBegun); }, [] { AllocateDevice(1); },
+           [&] { stream.Download(device.get(), parts); }, replay,
+           [&] { std::jthread([&] { cudaStreamSynchronize(stream.get()); }); },
+           [&] { std::jthread([&] { cudaFree(memory); }); }}) {
+    EXPECT_THROW(stream.Capture(illegal), Error);
+    EXPECT_EQ(read(), 1);
+  }
+}
+
+TEST_F(StandInTest, RefusesAGraphWhoseMemoryHasGone) {
+  const Replay replay =
+      stream.Capture([&] { LaunchEach(queue, 1, Flag{As<uint8_t>(device.get())}); });
+  device.reset();
+  device = AllocateDevice(32);
+  EXPECT_THROW(replay(), Error);
+  stand_in::Install({});
+}
+
+TEST_F(StandInTest, HasNoTimeForAnEventThatIsNotReached) {
+  stream.Note(Mark::kBegun);
+  LaunchEach(queue, 1, Flag{As<uint8_t>(device.get())});
+  stream.Note(Mark::kComputed);
+  EXPECT_THROW(stream.Between(Mark::kBegun, Mark::kComputed), Error);
+  stream.Wait();
+  EXPECT_GT(stream.Between(Mark::kBegun, Mark::kComputed), Duration{});
+}
+
 TEST_F(StandInTest, StopsAtBadAccessesAndBarriers) {
   const auto run = [&](const auto& kernel, int64_t count) {
     LaunchEach(queue, count, kernel);
-    stream.Synchronize();
+    stream.Wait();
   };
   auto* floats = As<float>(device.get());
   EXPECT_DEATH(*static_cast<volatile float*>(floats) = 0, "use-after-poison");
-  EXPECT_DEATH(run(Mark{As<uint8_t>(device.get())}, 33), "heap-buffer-overflow");
+  EXPECT_DEATH(run(Flag{As<uint8_t>(device.get())}, 33), "heap-buffer-overflow");
   EXPECT_DEATH(run(LoadVector{floats + 1, floats}, 1), "misaligned");
-  EXPECT_DEATH((LaunchBlocks(queue, 1, Overrun{}), stream.Synchronize()), "global-buffer-overflow");
-  EXPECT_DEATH((LaunchBlocks(queue, 1, Diverge{}), stream.Synchronize()), "different barriers");
+  EXPECT_DEATH((LaunchBlocks(queue, 1, Overrun{}), stream.Wait()), "global-buffer-overflow");
+  EXPECT_DEATH((LaunchBlocks(queue, 1, Diverge{}), stream.Wait()), "different barriers");
 }
 
 template <typename Index>

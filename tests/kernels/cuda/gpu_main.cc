@@ -9,25 +9,25 @@
 #include <iostream>
 #include <string_view>
 
-#include "kernels/cuda/limits.h"
+#include "kernels/cuda/backend.h"
 #include "kernels/tensor/error.h"
 #include "tests/support/backend.h"
 
 namespace {
 
-convserve::cuda::Limits limits;
+convserve::cuda::Options options;
 
 }  // namespace
 
 std::unique_ptr<convserve::Backend> convserve::testing::MakeTestBackend() {
-  return cuda::MakeBackend(0, limits);
+  return cuda::MakeBackend(0, options);
 }
 
 int main(int argc, char** argv) {
   ::testing::InitGoogleTest(&argc, argv);
-  if (argc > 1 && std::string_view(argv[1]) == "wide") limits.narrow_limit = 0;
+  if (argc > 1 && std::string_view(argv[1]) == "wide") options.narrow_limit = 0;
   try {
-    std::cout << convserve::testing::MakeTestBackend()->device().description << '\n';
+    std::cout << convserve::testing::MakeTestBackend()->info().description << '\n';
   } catch (const convserve::Error& error) {
     std::cerr << error.what() << '\n';
     return 1;

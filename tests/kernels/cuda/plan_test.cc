@@ -73,17 +73,21 @@ class PlanTest : public ::testing::TestWithParam<int> {
   PlanTest() {
     stand_in::Install({.architecture = GetParam()});
     stand_in::ObservePlans([this](const auto& plan) { last_ = plan; });
-    backend_ = cuda::MakeBackend(0);
   }
+
+  ~PlanTest() override { stand_in::ObservePlans(nullptr); }
 
   // Nothing if the back end's own kernel is to run.
   std::optional<stand_in::PlannedGraph> TryPlan(const Conv2d& op, Operands operands,
                                                 bool residual = false) {
+    // A back end would remember a layer, and not plan it again.
+    const auto backend = cuda::MakeBackend(0, {.staging_bytes = 1 << 16});
     last_.reset();
     const TensorType output = op.Infer(operands).output;
     std::vector all(operands.begin(), operands.end());
     if (residual) all.insert(all.begin() + 1, output);
-    EXPECT_TRUE(backend_->Prepare(residual ? Op(ResidualConv2d{op}) : op, all, output).run);
+    EXPECT_TRUE(
+        backend->OpenStream()->Prepare(residual ? Op(ResidualConv2d{op}) : op, all, output).run);
     if (!last_) return last_;
     for (const auto note : last_->notes) {
       const bool strict = output.dtype == kFloat32 && !op.tf32;
@@ -107,6 +111,13 @@ class PlanTest : public ::testing::TestWithParam<int> {
     return plan.value_or(stand_in::PlannedGraph{});
   }
 
+  // A relu that must keep NaN is tried, which for these sizes is too slow on a host. Relaxing it
+  // leaves cuDNN's graph as it is.
+  static Conv2d Unprobed(Conv2d op) {
+    op.relaxed = op.activation.kind == ActivationKind::kRelu;
+    return op;
+  }
+
   // sm_75 has no bfloat16.
   static cudnnDataType_t Native(DType dtype) {
     if (dtype == kFloat16) return CUDNN_DATA_HALF;
@@ -115,11 +126,11 @@ class PlanTest : public ::testing::TestWithParam<int> {
 
   static Conv2d Centred(int64_t kernel, const char* activation) {
     const int64_t side = kernel / 2;
-    return {{{.padding = {side, side, side, side}}, 1, kChannelsLast}, FindActivation(activation)};
+    return Unprobed(
+        {{{.padding = {side, side, side, side}}, 1, kChannelsLast}, FindActivation(activation)});
   }
 
  private:
-  std::unique_ptr<Backend> backend_;
   std::optional<stand_in::PlannedGraph> last_;
 };
 
@@ -139,9 +150,10 @@ TEST_P(PlanTest, EveryLayerOfResNet50IsOneFusedGraph) {
   }
 }
 
-TEST_P(PlanTest, EveryLayerOfMobileNetV2KeepsItsDType) {
+TEST_P(PlanTest, EveryDenseLayerOfMobileNetV2KeepsItsDType) {
   ASSERT_EQ(MobileNetV2().size(), 30);
   for (const Layer& layer : MobileNetV2()) {
+    if (layer.groups > 1) continue;
     for (const DType dtype : kFloatDTypes) {
       const auto plan = Plan(Centred(layer.kernel, "relu6"), layer, dtype, dtype);
       EXPECT_EQ(plan.dtype, Native(dtype));
@@ -176,6 +188,7 @@ TEST_P(PlanTest, AResidualThatCudnnCannotAddExactlyIsLeftToOurKernel) {
   const Layer layer{14, 64, 64, 3};
   Conv2d contiguous = Centred(3, "relu");
   contiguous.convolution.format = kContiguous;
+  contiguous.relaxed = false;
   for (const auto& plan : {Plan(Centred(3, "silu"), layer, kFloat16, kFloat16, 8, true),
                            Plan(Centred(3, "relu"), layer, kFloat16, kFloat32, 8, true),
                            Plan(contiguous, layer, kFloat16, kFloat16, 8, true)}) {
@@ -223,7 +236,11 @@ TEST_P(PlanTest, RandomGeometriesGetAPlan) {
     std::vector<TensorType> operands(call.operands.size());
     std::ranges::transform(call.operands, operands.begin(), &Array::type);
     operands[0].dtype = operands[1].dtype;  // As lowering does to a uint8 picture.
-    EXPECT_TRUE(TryPlan(std::get<Conv2d>(call.op), operands)) << Describe(call);
+    const auto& op = std::get<Conv2d>(call.op);
+    const int64_t groups = op.convolution.groups;
+    const bool depthwise =
+        groups > 1 && operands[1].batch() == groups && operands[1].channels() == 1;
+    EXPECT_EQ(TryPlan(op, operands).has_value(), !depthwise) << Describe(call);
   }
 }
 
@@ -235,8 +252,8 @@ TEST_P(PlanTest, ExtremeGeometriesGetAPlanOrOurKernel) {
   int planned = 0;
   for (int i = 0; i < 100; ++i) {
     const Window window{{size(16), size(16)}, {size(6), size(6)}, {side(), side(), side(), side()}};
-    const Conv2d op{{window, size(random.OneIn(2) ? 10 : 0)},
-                    FindActivation(random.Pick(std::array{"relu", "tanh"}))};
+    const Conv2d op = Unprobed({{window, size(random.OneIn(2) ? 10 : 0)},
+                                FindActivation(random.Pick(std::array{"relu", "tanh"}))});
     const Shape weight = {op.convolution.groups * size(7), size(7), size(6), size(6)};
     const Shape input = {size(6), op.convolution.groups * weight[1],
                          (weight[2] - 1) * window.dilation.height + size(9),

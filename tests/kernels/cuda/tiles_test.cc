@@ -1,5 +1,6 @@
 // Joins the op suite on the CUDA back end, with sizes on each side of its kernels' boundaries.
 
+#include "tests/support/activations.h"
 #include "tests/support/op_test.h"
 
 namespace convserve::testing {
@@ -28,6 +29,36 @@ TEST_F(TilesTest, PadsPixelsOfWholeVectors) {
     const Array image = random.Numbers({dtype, {2, 32, 3, 4}, kChannelsLast});
     ExpectOracle({Pad{{1, -1, 2, 3}, PadMode::kConstant, -3}, {image}});
     for (const PadMode mode : kPadModes) ExpectOracle({Pad{{4, 1, 0, 6}, mode}, {image}});
+  }
+}
+
+// A thread reuses its offsets for a stack of planes, and the last stack may be short.
+TEST_F(TilesTest, GathersOverEveryCountOfPlanes) {
+  for (const DType dtype : {kUInt8, kFloat16, kFloat32}) {
+    for (const int64_t planes : {1, 2, 7, 8, 15, 16, 17, 33, 67}) {
+      const Array image = random.Numbers({dtype, {1, planes, 3, random.Int(3, 5)}});
+      ExpectOracle({Unfold{{3, 3}, {.padding = {1, 1, 1, 1}}}, {image}});
+      ExpectOracle({Pad{{1, 0, 1, 2}, random.Pick(kPadModes)}, {image}});
+    }
+  }
+}
+
+TEST_F(TilesTest, DepthwiseOnEachSideOfItsStripsAndVectors) {
+  for (const int64_t channels : {2, 4, 7, 8, 24}) {
+    for (const int64_t width : {1, 3, 4, 5, 9}) {
+      const DType dtype = random.Pick(kFloatDTypes);
+      const Window window{.stride = {random.Int(1, 2), random.Int(1, 2)},
+                          .dilation = {1, random.Int(1, 2)},
+                          .padding = {0, 2, 1, 3}};
+      const Conv2d op{{window, channels, kChannelsLast}, random.Pick(ActivationCases()).function};
+      Call call{op,
+                {random.Numbers({dtype, {2, channels, 4, width}, random.Pick(kFormats)}),
+                 random.Numbers({dtype, {channels, 1, 2, 3}}),
+                 random.Numbers({random.OneIn(2) ? dtype : kFloat32, {channels}})}};
+      ExpectOracle(call);
+      call.operands.insert(call.operands.begin() + 1, random.Numbers(Oracle(call).array.type));
+      ExpectOracle({ResidualConv2d{op}, call.operands});
+    }
   }
 }
 

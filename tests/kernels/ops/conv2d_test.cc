@@ -153,6 +153,18 @@ TEST_F(Conv2dTest, UInt8PicturesMeetFloatWeights) {
   }
 }
 
+TEST_F(Conv2dTest, AFusedReluKeepsNaN) {
+  for (const DType dtype : kFloatDTypes) {
+    for (const int64_t groups : {1, 8}) {
+      const Conv2d op{{.groups = groups, .format = kChannelsLast}, FindActivation("relu")};
+      const Array image = Filled({dtype, {2, 8, 2, 3}, kChannelsLast}, {kNaN, -1, 1});
+      const Array weight = Filled({dtype, {8, 8 / groups, 1, 1}}, {groups / 8.0});
+      ExpectValues({op, {image, weight}}, {kNaN, 0, 1});
+      ExpectValues({ResidualConv2d{op}, {Filled(image.type, {0}), image, weight}}, {kNaN, 0, 1});
+    }
+  }
+}
+
 TEST_F(Conv2dTest, NaNAndInfinityReachOnlyTheirOwnWindowsGroupAndSample) {
   for (const DType dtype : kFloatDTypes) {
     for (const int64_t groups : {1, 2, 6}) {

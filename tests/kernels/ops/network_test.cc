@@ -111,7 +111,7 @@ TEST_F(NetworkTest, NewConstantsOfEveryKindReuseThePlan) {
     const ValueId x = net.BatchNorm(net.Input(kImage));
     const auto graph = net.Finish({net.Multiply(x, net.Constant(TensorType{kFloat32, {5}}))});
     ExpectInOneBatch(*graph, {{graph, net.inputs()}});
-    EXPECT_EQ(runner.stats().plans.misses, 1);
+    EXPECT_EQ(runner.device().stats().plans.misses, 1);
   }
 }
 

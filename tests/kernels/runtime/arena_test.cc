@@ -68,7 +68,7 @@ TEST(Plan, AChainNeedsTwoBuffersAndAReshapeNone) {
   ValueId x = net.Input(kValue);
   for (int i = 0; i < 50; ++i) x = AddReshape(net, net.Activate("relu", x), {1, 4, -1});
   const auto backend = cpu::MakeBackend(1);
-  const Plan plan = Compile(*net.Finish({x}), 1, *backend);
+  const Plan plan = Compile(*net.Finish({x}), 1, *backend->OpenStream());
   EXPECT_EQ(plan.inner_bytes, 2 * kValue.bytes());
   EXPECT_EQ(plan.arena_bytes, 4 * kValue.bytes());
   EXPECT_EQ(std::ranges::count_if(plan.steps, [](const Step& step) { return !step.run; }), 49);
@@ -82,7 +82,7 @@ TEST(Plan, ConstantsThatNodesShareCountOnce) {
   const auto backend = cpu::MakeBackend(1);
   const auto packed_with = [&](ValueId next_weight) {
     x = net.Add(net.AddNode(Conv2d{}, {x, next_weight}), offset);
-    return Compile(*net.Finish({x}), 1, *backend).packed_bytes;
+    return Compile(*net.Finish({x}), 1, *backend->OpenStream()).packed_bytes;
   };
   const int64_t once = packed_with(weight);
   EXPECT_EQ(packed_with(weight), once);

@@ -1,8 +1,9 @@
-// LruCache, and what Runner keeps in its caches and its arena.
+// LruCache, and what a Device and a Runner keep in their caches and arena.
 
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/runtime/host.h"
 #include "kernels/runtime/lru_cache.h"
 #include "kernels/runtime/runner.h"
 #include "kernels/tensor/error.h"
@@ -72,13 +73,11 @@ constexpr int64_t kPackedBytes = 10'000;
 constexpr int64_t kAmple = 1 << 30;
 
 // A device with memory of its own, which knows one op: a float32 Conv2d by a single weight.
-class LedgerBackend : public Backend {
+class LedgerBackend : public HostBackend {
  public:
-  explicit LedgerBackend(Ledger& ledger) : ledger_(ledger) {}
+  explicit LedgerBackend(Ledger& ledger)
+      : HostBackend({.name = "ledger", .memory_bytes = kAmple}), ledger_(ledger) {}
 
-  const Device& device() const override { return device_; }
-  void Attach() override {}
-  void Synchronize() override {}
   int64_t PlannedSamples(int64_t samples) const override { return RoundUp(samples, 2); }
 
   Buffer Allocate(int64_t bytes) override {
@@ -87,14 +86,6 @@ class LedgerBackend : public Backend {
     ledger_.peak_bytes = std::max(ledger_.peak_bytes, ledger_.live_bytes += bytes);
     const Buffer host = AllocateHost(bytes);
     return {host.get(), [this, host, bytes](std::byte*) { ledger_.live_bytes -= bytes; }};
-  }
-
-  void Upload(std::span<const std::span<const std::byte>> parts, std::byte* to) override {
-    for (const auto part : parts) to = std::ranges::copy(part, to).out;
-  }
-
-  void Download(const std::byte* from, std::span<const std::span<std::byte>> parts) override {
-    for (const auto part : parts) from = std::ranges::copy_n(from, part.size(), part.data()).in;
   }
 
   Step Prepare(const Op& /*op*/, Operands /*operands*/, const TensorType& output) override {
@@ -115,12 +106,11 @@ class LedgerBackend : public Backend {
 
  private:
   Ledger& ledger_;
-  Device device_{.name = "ledger", .memory_bytes = kAmple};
 };
 
 class RunnerCaching : public ::testing::Test {
  protected:
-  void Start(RunnerLimits limits) {
+  void Start(DeviceLimits limits) {
     runner_.emplace(std::make_unique<LedgerBackend>(ledger), limits);
   }
 
@@ -178,11 +168,16 @@ TEST_F(RunnerCaching, RefusesBeforeAllocating) {
   EXPECT_EQ(ledger.allocations, 0);
 }
 
-TEST_F(RunnerCaching, PlansAndPackedWeightsAreBounded) {
-  Start({kAmple, 5 * kPackedBytes});
-  for (int width = 600; width > 0; --width) Run(width, 1, width);
+TEST_F(RunnerCaching, PlansAreBounded) {
+  Start({kAmple, kAmple});
+  for (int width = 600; width > 0; --width) Run(2, 1, width);
   EXPECT_EQ(ledger.live_steps.use_count() - 1, 512);
-  EXPECT_LE(ledger.peak_bytes, 2 * RoundUp(2 * 600 * 4, kAlignment) + 5 * kPackedBytes);
+}
+
+TEST_F(RunnerCaching, PackedWeightsAreBounded) {
+  Start({kAmple, 5 * kPackedBytes});
+  for (int weight = 0; weight < 20; ++weight) Run(weight);
+  EXPECT_LE(ledger.peak_bytes, 2 * 512 + 5 * kPackedBytes);
 }
 
 TEST_F(RunnerCaching, GivesItsMemoryBackWhenTheDeviceIsFullAndThenRecovers) {

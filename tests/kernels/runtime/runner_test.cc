@@ -18,16 +18,16 @@ TEST_F(RunnerTest, NewConstantsReuseThePlanAndGiveNewResults) {
                      {random.Numbers({dtype, {2, 3, 4, 5}}), random.Numbers({dtype, {4, 3, 2, 3}}),
                       random.Numbers({bias, {4}})}};
     ExpectOracle(first);
-    const RunnerStats before = runner.stats();
+    const DeviceStats before = runner.device().stats();
     for (const int constant : {1, 2}) {
       Call changed = first;
       changed.operands[constant] = random.Numbers(first.operands[constant].type);
       ExpectOracle(changed);
     }
     ExpectOracle(first);
-    EXPECT_EQ(runner.stats().plans.misses, before.plans.misses);
-    EXPECT_EQ(runner.stats().packed.misses, before.packed.misses + 2);
-    EXPECT_EQ(runner.stats().arena_bytes, before.arena_bytes);
+    EXPECT_EQ(runner.device().stats().plans.misses, before.plans.misses);
+    EXPECT_EQ(runner.device().stats().packed.misses, before.packed.misses + 2);
+    EXPECT_EQ(runner.device().stats().arena_bytes, before.arena_bytes);
   }
 }
 
@@ -78,7 +78,7 @@ Call Reflected(int64_t samples, Random& random) {
 
 TEST_F(RunnerTest, ASmallArenaSplitsTheBatch) {
   Compute(Reflected(1, random));
-  const int64_t limit = 2 * runner.stats().arena_bytes;
+  const int64_t limit = 2 * runner.device().stats().arena_bytes;
   const Call call = Reflected(37, random);
   for (const bool in_pieces : {false, true}) {
     Runner small(Poisoning(MakeTestBackend()), {limit, kAmpleBytes});
@@ -87,18 +87,18 @@ TEST_F(RunnerTest, ASmallArenaSplitsTheBatch) {
     if (in_pieces) pieces = {request.Rows(0, 1), request.Rows(1, 30), request.Rows(31, 6)};
     small.Run(request.graph(), pieces);
     EXPECT_TRUE(Matches(request.Output(), Oracle(call)));
-    EXPECT_LE(small.stats().arena_bytes, limit);
-    EXPECT_GT(small.stats().plans.misses, 1);
+    EXPECT_LE(small.device().stats().arena_bytes, limit);
+    EXPECT_GT(small.device().stats().plans.misses, 1);
   }
 }
 
 TEST_F(RunnerTest, RefusesASampleThatCannotFitAndCarriesOn) {
-  for (const RunnerLimits limits : {RunnerLimits{1024, kAmpleBytes}, {kAmpleBytes, 16}}) {
+  for (const DeviceLimits limits : {DeviceLimits{1024, kAmpleBytes}, {kAmpleBytes, 16}}) {
     Runner small(MakeTestBackend(), limits);
     const Request large(Reflected(3, random));
     EXPECT_TRUE(Refuses([&] { small.Run(large.graph(), std::array{large.Whole()}); },
                         {"one sample needs", "the limits", "1 GiB"}));
-    EXPECT_EQ(small.stats().arena_bytes, 0);
+    EXPECT_EQ(small.device().stats().arena_bytes, 0);
 
     const Request next({Activation{FindActivation("relu")}, {Row({-1, 2})}});
     small.Run(next.graph(), std::array{next.Whole()});
@@ -106,16 +106,44 @@ TEST_F(RunnerTest, RefusesASampleThatCannotFitAndCarriesOn) {
   }
 }
 
+TEST_F(RunnerTest, WorkersHoldEachWeightOnce) {
+  const auto device =
+      std::make_shared<Device>(MakeTestBackend(), DeviceLimits{kAmpleBytes, kAmpleBytes});
+  const Call call = Reflected(2, random);
+  std::array workers = {Runner(device), Runner(device)};
+  std::vector<int64_t> held;
+  for (Runner& worker : workers) {
+    const Request request(call);
+    worker.Run(request.graph(), std::array{request.Whole()});
+    EXPECT_TRUE(Matches(request.Output(), Oracle(call)));
+    held.push_back(device->stats().packed.cost);
+  }
+  EXPECT_GT(held[0], 0);
+  EXPECT_EQ(held[1], held[0]);
+  EXPECT_EQ(device->stats().packed.misses, 1);
+}
+
+// Where the device replays, the third batch of each size is a replay. 5 and 7 do not fill their
+// buckets, and 12 makes the arena grow under the graphs before it.
+TEST_F(RunnerTest, ARecurringGraphFollowsItsInputsAtEveryBatchSize) {
+  Call call = Reflected(1, random);
+  for (const int64_t samples : {1, 1, 1, 5, 6, 5, 1, 1, 12, 12, 12, 6, 5, 7, 8, 7, 1, 1}) {
+    call.operands[0] = random.Numbers({kFloat32, {samples, 2, 14, 28}});
+    ExpectOracle(call);
+  }
+  EXPECT_EQ(runner.device().stats().replayed_batches, runner.device().info().replays ? 7 : 0);
+}
+
 TEST_F(RunnerTest, EvictedWeightsArePackedAgain) {
   const std::array calls = {Reflected(1, random), Reflected(1, random)};
   Compute(calls[0]);
-  Runner small(MakeTestBackend(), {kAmpleBytes, runner.stats().packed.cost});
+  Runner small(MakeTestBackend(), {kAmpleBytes, runner.device().stats().packed.cost});
   for (int turn = 0; turn < 4; ++turn) {
     const Request request(calls[turn % 2]);
     small.Run(request.graph(), std::array{request.Whole()});
     EXPECT_TRUE(Matches(request.Output(), Oracle(calls[turn % 2])));
   }
-  EXPECT_EQ(small.stats().packed.misses, 4);
+  EXPECT_EQ(small.device().stats().packed.misses, 4);
 }
 
 }  // namespace

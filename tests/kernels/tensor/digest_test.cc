@@ -73,7 +73,7 @@ std::vector<Op> Variations(const Clone& /*example*/) {
 }
 
 std::vector<Op> Variations(const Conv2d& /*example*/) {
-  std::vector<Op> result = {Conv2d{.tf32 = true}};
+  std::vector<Op> result = {Conv2d{.tf32 = true}, Conv2d{.relaxed = true}};
   for (const Convolution& convolution : Convolutions()) result.emplace_back(Conv2d{convolution});
   for (const auto& each : ActivationCases()) result.emplace_back(Conv2d{{}, each.function});
   return result;
@@ -84,6 +84,8 @@ std::vector<Op> Variations(const Fold& /*example*/) {
   for (const Window& window : Windows()) result.emplace_back(Fold{.window = window});
   return result;
 }
+
+std::vector<Op> Variations(const Lookup& /*example*/) { return {Lookup{}, Lookup{2}}; }
 
 std::vector<Op> Variations(const Pad& /*example*/) {
   return {Pad{},

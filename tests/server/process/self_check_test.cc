@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/backend.h"
 #include "kernels/tensor/error.h"
-#include "tests/support/forwarding_backend.h"
+#include "tests/support/altered_backend.h"
 
 namespace convserve::testing {
 namespace {
@@ -16,21 +16,12 @@ namespace {
 using Spoil = std::function<void(Step&)>;
 
 // The CPU, with the step that it prepares `victim`-th spoiled.
-class FaultyBackend final : public ForwardingBackend {
- public:
-  FaultyBackend(int victim, Spoil spoil)
-      : ForwardingBackend(cpu::MakeBackend(1)), victim_(victim), spoil_(std::move(spoil)) {}
-
-  Step Prepare(const Op& op, Operands operands, const TensorType& output) override {
-    Step step = ForwardingBackend::Prepare(op, operands, output);
-    if (victim_-- == 0) spoil_(step);
-    return step;
-  }
-
- private:
-  int victim_;
-  Spoil spoil_;
-};
+std::unique_ptr<Backend> Faulty(int victim, const Spoil& spoil) {
+  return std::make_unique<AlteredBackend>(cpu::MakeBackend(1),
+                                          [=](Step& step, const auto&) mutable {
+                                            if (victim-- == 0) spoil(step);
+                                          });
+}
 
 // The self-check's complaint, if it has one.
 std::string Check(std::unique_ptr<Backend> backend) {
@@ -66,7 +57,7 @@ TEST(SelfCheck, NamesTheOpThatGoesWrong) {
     for (int victim = 0;
          const std::string op : {"conv2d with uneven", "conv2d in strict", "conv2d of three",
                                  "quantized conv2d", "unfold", "leaky_relu"}) {
-      const std::string complaint = Check(std::make_unique<FaultyBackend>(victim++, spoil));
+      const std::string complaint = Check(Faulty(victim++, spoil));
       EXPECT_TRUE(complaint.starts_with("the self-check failed on cpu, at " + op))
           << op << ": " << complaint;
     }

@@ -56,18 +56,11 @@ class Caller {
 
 struct Rig {
   explicit Rig(int workers = 1, Duration delay = {})
-      : engine(Runners(workers), {.samples = 4, .bytes = 1 << 20, .delay = delay},
+      : engine(std::make_shared<Device>(std::make_unique<GatedBackend>(gate),
+                                        DeviceLimits{1 << 20, 1 << 20, 512, 1h}),
+               workers, {.samples = 4, .bytes = 1 << 20, .delay = delay},
                [this](size_t, int64_t samples, const Timings&) { observed_samples += samples; }) {
-    engine.Start([](Runner&) {});
-  }
-
-  std::vector<std::unique_ptr<Runner>> Runners(int workers) {
-    std::vector<std::unique_ptr<Runner>> runners(workers);
-    for (auto& runner : runners) {
-      runner = std::make_unique<Runner>(std::make_unique<GatedBackend>(gate),
-                                        RunnerLimits{1 << 20, 1 << 20});
-    }
-    return runners;
+    engine.Start([](Runners) {});
   }
 
   // Returns once the job is at the gate, as batch `number`.
@@ -287,6 +280,53 @@ TEST(Engine, ALostDeviceFailsEveryJobFromThenOnWithoutRunningIt) {
   EXPECT_TRUE(later.Fails(kDeviceLost));
   EXPECT_TRUE(rig.engine.failure());
   EXPECT_EQ(rig.gate.AwaitBatches(1), Rows{4});
+}
+
+// Each of its three tries waits at a gate.
+class GatedChoice final : public Tunable {
+ public:
+  bool settled() const override { return false; }
+  Progress TryNext() override {
+    gate.Enter(++tries);
+    return tries < 3 ? Progress::kMore : Progress::kKept;
+  }
+
+  Gate gate;
+  std::atomic<int> tries = 0;
+};
+
+TEST(Engine, TunesOnlyOnceAskedToAndWhileNoJobIsOpen) {
+  const auto choice = std::make_shared<GatedChoice>();
+  Rig rig(2);
+  rig.engine.device().tuner().Add(choice);
+  Caller before;
+  rig.gate.Pass();
+  rig.engine.Submit(before.job);
+  EXPECT_TRUE(before.Succeeds());
+  EXPECT_EQ(choice->tries, 0);
+
+  rig.engine.TuneWhenIdle(1ms);
+  choice->gate.AwaitBatches(1);
+  Caller during;
+  rig.Occupy(during, 2);
+  choice->gate.Open();
+  std::this_thread::sleep_for(20ms);
+  EXPECT_EQ(choice->tries, 1);
+  rig.gate.Open();
+  EXPECT_TRUE(during.Succeeds());
+  EXPECT_EQ(choice->gate.AwaitBatches(3), (Rows{1, 2, 3}));
+}
+
+TEST(Engine, ADeviceThatIsLostWhileTuningTakesNoMoreJobs) {
+  const auto choice = std::make_shared<GatedChoice>();
+  Rig rig;
+  rig.engine.device().tuner().Add(choice);
+  choice->gate.Pass(std::make_exception_ptr(Error(kDeviceLost, "illegal address")));
+  rig.engine.TuneWhenIdle(0ms);
+  while (!rig.engine.failure()) std::this_thread::yield();
+  Caller later;
+  rig.engine.Submit(later.job);
+  EXPECT_TRUE(later.Fails(kDeviceLost));
 }
 
 TEST(Engine, EachJobEndsOnceWhateverRacesWithIt) {

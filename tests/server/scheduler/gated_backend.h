@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/runtime/backend.h"
+#include "kernels/runtime/host.h"
 
 namespace convserve::testing {
 
@@ -56,24 +56,9 @@ class Gate {
 };
 
 // Every op waits at the gate, and then copies its input.
-class GatedBackend final : public Backend {
+class GatedBackend final : public HostBackend {
  public:
-  explicit GatedBackend(Gate& gate) : gate_(gate) {}
-
-  const Device& device() const override { return device_; }
-  void Attach() override {}
-  Buffer Allocate(int64_t bytes) override { return AllocateHost(bytes); }
-  void Upload(std::span<const std::span<const std::byte>> parts, std::byte* to) override {
-    for (const auto part : parts) to = std::ranges::copy(part, to).out;
-  }
-  void Download(const std::byte* from, std::span<const std::span<std::byte>> parts) override {
-    for (const auto part : parts) {
-      std::copy_n(from, part.size(), part.data());
-      from += part.size();
-    }
-  }
-  void Synchronize() override {}
-  int64_t PlannedSamples(int64_t samples) const override { return samples; }
+  explicit GatedBackend(Gate& gate) : HostBackend({.name = "gated"}), gate_(gate) {}
 
   Step Prepare(const Op& /*op*/, Operands /*operands*/, const TensorType& output) override {
     const int64_t row_bytes = output.row_elements() * SizeOf(output.dtype);
@@ -85,7 +70,6 @@ class GatedBackend final : public Backend {
 
  private:
   Gate& gate_;
-  Device device_{.name = "gated"};
 };
 
 }  // namespace convserve::testing

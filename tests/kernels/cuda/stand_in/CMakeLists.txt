@@ -10,7 +10,7 @@ set(kernel_sources ${product_sources})
 list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
 
 add_library(convserve_cuda_stand_in
-  ${product_sources} cudnn.cc execution.cc gpu.cc runtime.cc threads.cc)
+  ${product_sources} convolve.cc cudnn.cc execution.cc gpu.cc runtime.cc streams.cc threads.cc)
 target_include_directories(convserve_cuda_stand_in SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(convserve_cuda_stand_in PUBLIC convserve_runtime cudnn::cudnn)
 target_compile_options(convserve_cuda_stand_in PRIVATE -O1 -g1)
@@ -23,6 +23,7 @@ foreach(function Create Destroy SetStream BackendCreateDescriptor BackendDestroy
     BackendSetAttribute BackendGetAttribute BackendFinalize BackendExecute)
   target_link_options(convserve_cuda_stand_in INTERFACE LINKER:--wrap=cudnn${function})
 endforeach()
+target_link_options(convserve_cuda_stand_in INTERFACE LINKER:--wrap=dlopen)
 
 # Kernels load their elements through pointers to vectors.
 set(as_device_code
@@ -30,3 +31,12 @@ set(as_device_code
 set_source_files_properties(${kernel_sources} PROPERTIES
   LANGUAGE CXX COMPILE_OPTIONS "${as_device_code}")
 set_source_files_properties(threads.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(convolve.cc PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O3")
+
+# The whole server on the stand-ins, as bin/stand-in/convserve-server.
+if(CONVSERVE_SERVICE)
+  add_executable(server_on_stand_ins ${PROJECT_SOURCE_DIR}/server/process/main.cc)
+  target_link_libraries(server_on_stand_ins PRIVATE convserve_process convserve_cuda_stand_in)
+  set_target_properties(server_on_stand_ins PROPERTIES EXPORT_COMPILE_COMMANDS OFF
+    OUTPUT_NAME convserve-server RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/stand-in)
+endif()

@@ -2,12 +2,14 @@
 // library, which checks them and chooses engines, with a description of a GPU in place of the
 // handle. Only the handle and execution are stood in for.
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <sanitizer/lsan_interface.h>
 
 #include <algorithm>
 #include <exception>
 #include <string>
+#include <utility>
 
 #include "tests/kernels/cuda/stand_in/execution.h"
 
@@ -21,6 +23,7 @@ decltype(cudnnBackendDestroyDescriptor) __real_cudnnBackendDestroyDescriptor;
 decltype(cudnnBackendSetAttribute) __real_cudnnBackendSetAttribute;
 decltype(cudnnBackendGetAttribute) __real_cudnnBackendGetAttribute;
 decltype(cudnnBackendFinalize) __real_cudnnBackendFinalize;
+decltype(dlopen) __real_dlopen;
 }
 
 namespace convserve::stand_in {
@@ -57,7 +60,7 @@ std::string DescribeGpu(int architecture) {
       "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535],
       "totalGlobalMem": 17179869184, "smClockRateKHz": 1500000, "memClockRateKHz": 2000000,
       "supportCoopLaunch": 1, "pciDeviceId": 0, "isTccDriver": 0, "cudaDeviceId": 0,
-      "driverVer": 13000}})",
+      "driverVer": 13000, "memoryBusWidth": 4096}})",
       architecture * 10, card.processors, card.processor_threads, card.processor_blocks,
       card.shared_kib << 10, card.reserved_kib << 10, card.cache_mib << 20);
 }
@@ -127,6 +130,12 @@ PlannedGraph Summarize(const Record& plan) {
 
 extern "C" {
 
+void* __wrap_dlopen(const char* path, int flags) {
+  const bool missing =
+      !Locked()->machine.has_cublas_lt && std::string(path).find("cublasLt") != std::string::npos;
+  return missing ? nullptr : __real_dlopen(path, flags);
+}
+
 cudnnStatus_t __wrap_cudnnCreate(cudnnHandle_t* handle) {
   const Locked gpu;
   if (const cudnnStatus_t status = Enter(gpu)) return status;
@@ -136,8 +145,10 @@ cudnnStatus_t __wrap_cudnnCreate(cudnnHandle_t* handle) {
 }
 
 cudnnStatus_t __wrap_cudnnDestroy(cudnnHandle_t handle) {
+  const Locked gpu;
+  gpu->BreakCaptures();
   delete handle;
-  --Locked()->counts.live_objects;
+  --gpu->counts.live_objects;
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -191,6 +202,8 @@ cudnnStatus_t __wrap_cudnnBackendGetAttribute(Raw descriptor, cudnnBackendAttrib
                                               int64_t* count, void* values) {
   const Locked gpu;
   if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
+    *count = 0;
+    if (!gpu->machine.has_engines) return CUDNN_STATUS_SUCCESS;
     for (Raw config : std::span(static_cast<Raw*>(values), most)) {
       records.at(config)->links = records.at(descriptor)->links;
     }
@@ -202,12 +215,13 @@ cudnnStatus_t __wrap_cudnnBackendGetAttribute(Raw descriptor, cudnnBackendAttrib
 cudnnStatus_t __wrap_cudnnBackendFinalize(Raw descriptor) {
   const Locked gpu;
   const IgnoreLeaks ignore;
-  const Record& record = *records.at(descriptor);
+  Record& record = *records.at(descriptor);
   if (record.type != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     return __real_cudnnBackendFinalize(descriptor);
   }
   if (const cudnnStatus_t status = Enter(gpu)) return status;
   if (const cudnnStatus_t status = __real_cudnnBackendFinalize(descriptor)) return status;
+  record.place = GraphOf(record).plans++;
   if (gpu->plan_observer) gpu->plan_observer(Summarize(record));
   return CUDNN_STATUS_SUCCESS;
 }
@@ -221,9 +235,20 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Raw plan, Raw var
   if (!gpu->Owns(handle->stream)) {
     return Reject(CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH, "the handle has no stream on this GPU");
   }
-  const Record& record = *records.at(plan);
-  Engine engine{.cuts_to_tf32 =
-                    std::ranges::count(record.notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0};
+  Record& record = *records.at(plan);
+  Engine engine{
+      .cuts_to_tf32 = std::ranges::count(record.notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0,
+      .quirks = gpu->machine.quirks(record.place)};
+  if (std::ranges::count(record.notes, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) > 0) {
+    engine.quirks.loses_nan = false;
+  }
+  const bool captured = handle->stream->capture.has_value();
+  if (engine.quirks.fails || (captured && engine.quirks.fails_in_capture)) {
+    return CUDNN_STATUS_NOT_SUPPORTED;
+  }
+  if (!std::exchange(record.has_run, true) && captured) {
+    return Reject(CUDNN_STATUS_EXECUTION_FAILED, "a plan was captured before its first run");
+  }
   int64_t count = 0;
   if (const cudnnStatus_t status =
           __real_cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
@@ -231,8 +256,11 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Raw plan, Raw var
     return status;
   }
   try {
-    handle->stream->queue.push_back(
-        Execution(gpu, GraphOf(record), engine, *records.at(variant_pack)));
+    Work work = Execution(gpu, GraphOf(record), engine, *records.at(variant_pack));
+    work.plan = records.at(plan);
+    if (gpu->Launch(handle->stream, std::move(work)) != cudaSuccess) {
+      return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
+    }
   } catch (const std::exception& error) {
     return Reject(CUDNN_STATUS_BAD_PARAM, error.what());
   }

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "kernels/tensor/element.h"
+#include "tests/kernels/cuda/stand_in/convolve.h"
 
 namespace convserve::stand_in {
 namespace {
@@ -72,43 +73,6 @@ class Tensors {
   std::map<int64_t, Operand> virtual_;
 };
 
-// The border is multiplied like any other zero.
-std::vector<float> Convolve(const Record& window, const Operand& x, const Operand& w,
-                            const Numbers& output) {
-  Require(window.One<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) ==
-                  CUDNN_CROSS_CORRELATION &&
-              window.One<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT,
-          "only cross-correlation in float32 is stood in for");
-  const Numbers stride = window.All<int64_t>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
-  const Numbers dilation = window.All<int64_t>(CUDNN_ATTR_CONVOLUTION_DILATIONS);
-  const Numbers before = window.All<int64_t>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
-  const int64_t depth = w.shape[1];
-  const int64_t group_filters = output[1] / (x.shape[1] / depth);
-  const int64_t taps = w.shape[2] * w.shape[3];
-  const int64_t height = x.shape[2];
-  const int64_t width = x.shape[3];
-
-  std::vector<float> sums(output[0] * output[1] * output[2] * output[3]);
-  for (int64_t plane = 0; plane < output[0] * output[1]; ++plane) {
-    const int64_t k = plane % output[1];
-    for (int64_t term = 0; term < depth * taps; ++term) {
-      const int64_t channel = k / group_filters * depth + term / taps;
-      const float* image = &x.values[(plane / output[1] * x.shape[1] + channel) * height * width];
-      const float factor = w.values[k * depth * taps + term];
-      const int64_t top = term % taps / w.shape[3] * dilation[0] - before[0];
-      const int64_t left = term % w.shape[3] * dilation[1] - before[1];
-      float* sum = &sums[plane * output[2] * output[3]];
-      for (int64_t line = 0, y = top; line < output[2]; ++line, y += stride[0]) {
-        for (int64_t column = 0, at = left; column < output[3]; ++column, at += stride[1]) {
-          const bool inside = y >= 0 && y < height && at >= 0 && at < width;
-          *sum++ += factor * (inside ? image[y * width + at] : 0);
-        }
-      }
-    }
-  }
-  return sums;
-}
-
 void RunConvolution(const Record& operation, const Engine& engine, Tensors& tensors) {
   Require(operation.One<float>(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA) == 1 &&
               operation.One<float>(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA) == 0,
@@ -123,15 +87,34 @@ void RunConvolution(const Record& operation, const Engine& engine, Tensors& tens
   }
   const Record& y = operation.Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y);
   const Record& window = operation.Link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC);
-  tensors.Write(y, Convolve(window, x, w, ShapeOf(y)));
+  Require(window.One<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) ==
+                  CUDNN_CROSS_CORRELATION &&
+              window.One<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT,
+          "only cross-correlation in float32 is stood in for");
+  const size_t terms = w.values.size() / w.shape[0];
+  for (size_t i = terms; engine.quirks.wrong && i <= w.values.size(); i += terms)
+    w.values[i - 1] = 0;
+  tensors.Write(y, Convolve(x, w,
+                            {window.All<int64_t>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
+                             window.All<int64_t>(CUDNN_ATTR_CONVOLUTION_DILATIONS),
+                             window.All<int64_t>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS)},
+                            ShapeOf(y)));
 }
 
-void RunPointwise(const Record& operation, Tensors& tensors) {
+// cuDNN 9 calls the attribute for NaN deprecated, but its documentation still asks for it.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+void RunPointwise(const Record& operation, const Engine& engine, Tensors& tensors) {
   const auto mode = operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
                         .One<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
   Operand x = tensors.Read(operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_XDESC));
   if (mode == CUDNN_POINTWISE_RELU_FWD) {
-    for (float& value : x.values) value = std::fmax(value, 0.0F);
+    Require(operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
+                .values.contains(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION),
+            "a relu does not say what becomes of NaN");
+    for (float& value : x.values) {
+      if (!std::isnan(value) || engine.quirks.loses_nan) value = std::fmax(value, 0.0F);
+    }
   } else {
     Require(mode == CUDNN_POINTWISE_ADD, "only add and relu are stood in for");
     const Operand b = tensors.Read(operation.Link(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
@@ -207,11 +190,11 @@ Work Execution(const Locked& gpu, const Record& graph, const Engine& engine,
       if (operation->type == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR) {
         RunConvolution(*operation, engine, tensors);
       } else {
-        RunPointwise(*operation, tensors);
+        RunPointwise(*operation, engine, tensors);
       }
     }
   };
-  return {run, Locate(gpu, ranges)};
+  return {run, Locate(gpu, ranges), engine.quirks.microseconds};
 }
 
 }  // namespace convserve::stand_in

@@ -10,10 +10,11 @@ namespace convserve::stand_in {
 struct Engine {
   int64_t workspace_bytes = 0;
   bool cuts_to_tf32 = false;
+  Quirks quirks = {};
 };
 
 // Work that computes `graph` from its descriptors and the pointers in `variant_pack` alone. It
-// takes the liberties that cuDNN may: it fills its workspace, and its relu loses NaN. Throws
+// fills its workspace, as cuDNN may, and has the engine's quirks. Throws
 // std::exception with the reason if a tensor is unbound, misaligned or outside device memory.
 Work Execution(const Locked& gpu, const Record& graph, const Engine& engine,
                const Record& variant_pack);

@@ -2,6 +2,7 @@
 
 #include <sanitizer/asan_interface.h>
 
+#include <string>
 #include <utility>
 
 namespace convserve::stand_in {
@@ -40,12 +41,30 @@ bool Gpu::Owns(cudaStream_t stream) const {
   return streams.contains(stream) && stream->gpu == current_gpu;
 }
 
+cudaError_t Gpu::Launch(cudaStream_t stream, Work work) {
+  if (!stream->capture) {
+    stream->queue.push_back(std::move(work));
+    ++counts.launches;
+    return cudaSuccess;
+  }
+  stream->capture->work.push_back(std::move(work));
+  return stream->capture->broken ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+}
+
+void Gpu::BreakCaptures() const {
+  for (cudaStream_t stream : streams) {
+    if (stream->capture)
+      stream->capture->broken = Reject(true, "a device-wide wait broke a capture");
+  }
+}
+
 void Gpu::Finish(cudaStream_t stream, size_t mark) const {
   for (; !stream->queue.empty() && stream->finished < mark; ++stream->finished) {
     const Work work = std::move(stream->queue.front());
     stream->queue.pop_front();
     if (poisoned) continue;
     for (const Allocation& allocation : work.touches) SetOffLimits(allocation, false);
+    stream->microseconds += work.microseconds;
     work.run();
     for (const Allocation& allocation : work.touches) SetOffLimits(allocation, true);
   }
@@ -53,6 +72,19 @@ void Gpu::Finish(cudaStream_t stream, size_t mark) const {
 
 void Gpu::FinishAll() const {
   for (cudaStream_t stream : streams) Finish(stream);
+}
+
+cudaError_t RejectStream() {
+  return Reject(cudaErrorInvalidResourceHandle, "the stream is not one of this thread's GPU");
+}
+
+cudaError_t OutsideCapture(std::string_view what, cudaStream_t stream) {
+  for (cudaStream_t suspect : {captured_stream, stream}) {
+    if (suspect == nullptr || !suspect->capture) continue;
+    suspect->capture->broken = true;
+    return Reject(cudaErrorStreamCaptureUnsupported, std::string(what) + " during a capture");
+  }
+  return cudaSuccess;
 }
 
 void SetOffLimits(const Allocation& allocation, bool off_limits) {

@@ -18,6 +18,9 @@ struct Record {
   std::map<Name, std::vector<std::byte>> values;
   std::map<Name, std::vector<std::shared_ptr<const Record>>> links;
   std::vector<cudnnBackendNumericalNote_t> notes;  // of an execution plan's engine
+  int place = 0;                                   // of a plan, among those of its graph
+  bool has_run = false;                            // of a plan
+  mutable int plans = 0;                           // of a graph
 
   template <typename T>
   std::vector<T> All(Name name) const {

@@ -1,4 +1,5 @@
-// The calls to the CUDA runtime that the back end makes. Any other fails to link.
+// The calls to the CUDA runtime for devices, memory and kernels; streams.cc has the rest of those
+// that the back end makes. Any other fails to link.
 
 #include <sanitizer/asan_interface.h>
 
@@ -16,30 +17,17 @@ namespace {
 
 constexpr std::align_val_t kAligned{256};
 constexpr uint32_t kMostBlocks = (uint32_t{1} << 31) - 1;
-constexpr bool kAllocates = true;
-
-// Runs `body(gpu)` unless a fault strikes first, and keeps its error as CUDA does.
-template <typename Body>
-cudaError_t Call(const Body& body, bool allocates = false) {
-  const Locked gpu;
-  cudaError_t status = gpu->Enter(allocates);
-  if (status == cudaSuccess) status = body(gpu);
-  if (status != cudaSuccess) last_error = status;
-  return status;
-}
-
-cudaError_t RejectStream() {
-  return Reject(cudaErrorInvalidResourceHandle, "the stream is not one of this thread's GPU");
-}
 
 cudaError_t Allocate(void** memory, size_t size, int where) {
   const auto allocate = [&](const Locked& gpu) {
+    if (const cudaError_t status = OutsideCapture("an allocation")) return status;
     const auto charge = static_cast<int64_t>(where == kPinned ? 0 : size);
     if (gpu->allocated_bytes + charge > gpu->machine.memory_bytes) return cudaErrorMemoryAllocation;
     gpu->allocated_bytes += charge;
     *memory = ::operator new(size, kAligned);
     std::memset(*memory, 0xff, charge);
-    const Allocation allocation{{static_cast<std::byte*>(*memory), size}, where};
+    const Allocation allocation{
+        {static_cast<std::byte*>(*memory), size}, where, gpu->counts.allocations};
     gpu->allocations[allocation.bytes.data()] = allocation;
     SetOffLimits(allocation, true);
     ++gpu->counts.allocations;
@@ -55,6 +43,7 @@ cudaError_t Free(void* memory, bool pinned) {
   if (found == gpu->allocations.end() || (found->second.gpu == kPinned) != pinned) {
     return Reject(cudaErrorInvalidValue, "freeing what was not allocated so");
   }
+  gpu->BreakCaptures();
   gpu->FinishAll();
   if (!pinned) gpu->allocated_bytes -= std::ssize(found->second.bytes);
   gpu->allocations.erase(found);
@@ -98,9 +87,7 @@ cudaError_t Launch(dim3 grid, dim3 block, cudaStream_t stream,
         return Reject(cudaErrorInvalidValue, "a kernel was given a host pointer");
       }
     }
-    stream->queue.push_back(std::move(work));
-    ++gpu->counts.launches;
-    return cudaSuccess;
+    return gpu->Launch(stream, std::move(work));
   };
   return Call(launch, kAllocates);  // The first launch of a kernel loads it.
 }
@@ -151,89 +138,10 @@ cudaError_t cudaSetDevice(int index) {
   });
 }
 
-cudaError_t cudaDeviceSynchronize() {
-  return Call([](const Locked& gpu) {
-    gpu->FinishAll();
-    return cudaSuccess;
-  });
-}
-
 cudaError_t cudaMalloc(void** memory, size_t size) { return Allocate(memory, size, current_gpu); }
 cudaError_t cudaMallocHost(void** memory, size_t size) { return Allocate(memory, size, kPinned); }
 cudaError_t cudaFree(void* memory) { return Free(memory, false); }
 cudaError_t cudaFreeHost(void* memory) { return Free(memory, true); }
-
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  const auto create = [&](const Locked& gpu) {
-    *stream = *gpu->streams.insert(new CUstream_st{current_gpu}).first;
-    ++gpu->counts.live_objects;
-    return cudaSuccess;
-  };
-  return Call(create, kAllocates);
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  const Locked gpu;
-  gpu->Finish(stream);
-  gpu->streams.erase(stream);
-  delete stream;
-  --gpu->counts.live_objects;
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return Call([&](const Locked& gpu) {
-    if (!gpu->streams.contains(stream)) return RejectStream();
-    gpu->Finish(stream);
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  const auto create = [&](const Locked& gpu) {
-    *event = new CUevent_st;
-    ++gpu->counts.live_objects;
-    return cudaSuccess;
-  };
-  return Call(create, kAllocates);
-}
-
-cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  delete event;
-  --Locked()->counts.live_objects;
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return Call([&](const Locked& gpu) {
-    if (!gpu->Owns(stream)) return RejectStream();
-    *event = {stream, stream->finished + stream->queue.size()};
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  return Call([&](const Locked& gpu) {
-    if (event->stream != nullptr) gpu->Finish(event->stream, event->mark);
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t stream) {
-  return Call([&](const Locked& gpu) {
-    if (!gpu->Owns(stream)) return RejectStream();
-    const auto target =
-        gpu->Find(to, bytes, kind == cudaMemcpyDeviceToHost ? kPinned : stream->gpu);
-    const auto source =
-        gpu->Find(from, bytes, kind == cudaMemcpyHostToDevice ? kPinned : stream->gpu);
-    if (!target || !source) {
-      return Reject(cudaErrorInvalidValue, "a transfer leaves its device or pinned allocation");
-    }
-    stream->queue.push_back({[=] { std::memcpy(to, from, bytes); }, {*target, *source}});
-    return cudaSuccess;
-  });
-}
 
 }  // extern "C"
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

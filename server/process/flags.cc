@@ -1,4 +1,4 @@
-#include "server/process/config.h"
+#include "server/process/flags.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -100,6 +100,13 @@ std::string ReadChoice(const std::string& text, const std::vector<std::string>& 
   return text;
 }
 
+bool ReadSwitch(const std::string& text) { return ReadChoice(text, {"on", "off"}) == "on"; }
+
+Precision ReadPrecision(const std::string& text) {
+  const std::vector<std::string> names = {"exact", "fast", "float16"};
+  return static_cast<Precision>(std::ranges::find(names, ReadChoice(text, names)) - names.begin());
+}
+
 void AddFlags(CLI::App& app, Config& config) {
   using Text = const std::string&;
   const auto flag = [&](Text name, Text value, Text help, const std::function<void(Text)>& read) {
@@ -137,6 +144,17 @@ void AddFlags(CLI::App& app, Config& config) {
        [&](Text text) { config.budget.total = ReadBytes(text); });
   flag("--models", "FOLDER", "Serve each NAME.onnx and NAME/VERSION/model.onnx in this folder",
        [&](Text path) { config.models = ReadFolder(path); });
+  flag("--precision", "PRECISION",
+       "For models: exact, fast (TF32, looser fused steps) or float16 (fast, in 16 bits on a GPU) "
+       "(exact)",
+       [&](Text text) { config.precision = ReadPrecision(text); });
+  flag("--gpu-replay", "SWITCH", "Run models and recurring graphs as CUDA graphs: on or off (on)",
+       [&](Text text) { config.gpu_replay = ReadSwitch(text); });
+  flag("--gpu-tuning", "TIME", "Idle time to spend on timing cuDNN's engines, or 0 for none (60s)",
+       [&](Text text) { config.gpu_tuning = ReadDuration(text); });
+  flag("--gpu-model-check", "SWITCH",
+       "Refuse a model whose answers on the GPU differ from the CPU's: on or off (on)",
+       [&](Text text) { config.gpu_model_check = ReadSwitch(text); });
   flag("--drain-timeout", "TIME", "How long accepted calls may take after SIGTERM (30s)",
        [&](Text text) { config.drain_timeout = ReadDuration(text); });
   flag("--tls-cert", "FILE", "Serve TLS with this PEM certificate chain",

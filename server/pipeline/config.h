@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
+#include "kernels/graph/passes/passes.h"
 #include "kernels/tensor/clock.h"
-#include "server/process/machine.h"
 #include "server/scheduler/budget.h"
 
 namespace convserve {
@@ -17,6 +16,10 @@ struct Config {
   std::string metrics_listen = "127.0.0.1:9464";  // empty for none
   DeviceKind device = DeviceKind::kAuto;
   int gpu_index = 0;
+  bool gpu_replay = true;
+  Duration gpu_tuning = std::chrono::seconds(60);
+  bool gpu_model_check = true;
+  Precision precision = Precision::kExact;
   int threads = 1;
   int64_t max_batch = 64;
   Duration max_batch_delay{};
@@ -32,9 +35,5 @@ struct Config {
   bool json_log = false;
   std::string log_level = "info";
 };
-
-// Reads the flags and the CONVSERVE_* variables, and refuses a wrong one. Returns nothing after
-// printing --help or --version.
-std::optional<Config> ParseConfig(int argc, const char* const* argv, const Machine& machine);
 
 }  // namespace convserve

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "kernels/runtime/runner.h"
+#include "server/models/settings.h"
+
+namespace convserve {
+
+// Both are empty if the settings ask for no check.
+struct CheckResult {
+  std::optional<double> difference;  // the largest, as a share of its output's largest value
+  std::string skipped;               // why the CPU could not run the model
+};
+
+// Runs a seeded sample through `graph` on each runner, which packs its weights. On a device of its
+// own, and with `every_batch`, each batch size is planned and captured too. Refuses a graph that
+// does not fit, or whose answers are not those of `exact` on the CPU.
+CheckResult WarmUp(const Graph& graph, const GraphPointer& exact, bool every_batch,
+                   const ModelSettings& settings, Runners runners);
+
+}  // namespace convserve
