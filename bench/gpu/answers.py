@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from bundle import Bundle
 from figures import heading, row
+from networks import MEAN, NETWORKS, SCALE, Network
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from resnet import ResNet50
 
 Array = NDArray[Any]
 CALLERS = 16
+FALLBACKS = "replay", "engine", "relu", "convolution"
 WEIGHT = np.random.default_rng(0).integers(-2, 3, (10, 5, 3, 3))
 BIAS = np.arange(10) - 5
 
@@ -65,7 +66,14 @@ def concurrent_callers(bundle: Bundle) -> None:
         np.save(f"x{index}", x.astype(dtype))
         op, *flags = line.split()
         said = bundle.run(
-            "convserve", op, f"x{index}.npy", *flags, "-o", f"y{index}.npy", "--server", address
+            "convserve",
+            op,
+            f"x{index}.npy",
+            *flags,
+            "-o",
+            f"y{index}.npy",
+            "--server",
+            server.address,
         )
         batch = int(re.findall(r"in a batch of (\d+)", said)[0])
         right = np.array_equal(np.load(f"y{index}.npy"), answer(x))
@@ -74,7 +82,7 @@ def concurrent_callers(bundle: Bundle) -> None:
         return right, batch > len(x)
 
     with (
-        bundle.server("--max-batch-delay", "250ms") as address,
+        bundle.server("--max-batch-delay", "250ms") as server,
         ThreadPoolExecutor(CALLERS) as pool,
     ):
         right, shared = np.array(list(pool.map(call, range(CALLERS * len(CASES))))).sum(0)
@@ -87,33 +95,46 @@ def concurrent_callers(bundle: Bundle) -> None:
         raise SystemExit("no call shared a batch, so batching was not checked")
 
 
-def resnet(bundle: Bundle) -> None:
-    """float16 through the server, beside PyTorch in float32 on the CPU."""
+def _logits(bundle: Bundle, name: str, files: list[str], precision: str) -> tuple[Array, list[int]]:
+    """And how many batches were replayed, and how often each fallback was taken."""
+    flags = ["--precision", precision, "--max-batch", CALLERS, "--max-batch-delay", "20ms"]
+    out = Path(f"{name}_{precision}")
+    with bundle.server("--models", name, *flags) as server:
+        options = ["--input-format", "channels_last", "--jobs", CALLERS, "--server", server.address]
+        bundle.run("convserve", "run", name, *files, "-o", out, *options)
+        names = [f'fallbacks_total{{kind="{kind}"}}' for kind in FALLBACKS]
+        counts = [int(server.metric(f"convserve_{one}")) for one in ["replayed_batches", *names]]
+    return np.concatenate([np.load(out / file) for file in files]).astype(float), counts
+
+
+def networks(bundle: Bundle) -> None:
+    """float16 through the server, whose own check they must pass, beside PyTorch in float32."""
     import torch
 
-    network = ResNet50(bundle.rehearsal)
-    network.write(Path("models"))
     # Pure noise would give every picture nearly the same logits.
     rng = np.random.default_rng(1)
+    size = 64 if bundle.rehearsal else 224
     tints = rng.integers(0, 192, (2 * CALLERS, 1, 1, 3))
-    pictures = (tints + rng.integers(0, 64, (len(tints), network.size, network.size, 3))).astype(
-        "u1"
-    )
+    pictures = (tints + rng.integers(0, 64, (len(tints), size, size, 3))).astype("u1")
     files = [f"{i}.npy" for i in range(len(pictures))]
     for file, picture in zip(files, pictures, strict=True):
         np.save(file, picture)
-    with bundle.server("--models", "models", "--max-batch-delay", "20ms") as address:
-        flags = ["--input-format", "channels_last", "--jobs", CALLERS, "--server", address]
-        bundle.run("convserve", "run", "resnet50", *files, "-o", "out", *flags)
-    actual = np.concatenate([np.load(Path("out", file)) for file in files]).astype(float)
-    forward = network.in_pytorch("cpu", torch.float32)
-    expected = forward(torch.from_numpy(pictures).permute(0, 3, 1, 2)).numpy()
+    x = torch.from_numpy(((pictures.transpose(0, 3, 1, 2) - MEAN) * SCALE).astype("f"))
 
-    distances = np.abs(actual[:, None] - expected).max(2)
-    error = (distances.diagonal() / np.abs(expected).max(1)).max()
-    own = (distances.argmin(1) == range(len(files))).sum()
-    heading("Pictures", "Nearest their own reference", "Worst error, over the largest logit")
-    row(len(files), own, f"{error:.1e}")
-    # About 70 roundings of 2^-11 each lie on a path, and they add up as a random walk at worst.
-    if not (error < 0.01 and own == len(files)):
-        raise SystemExit("the logits differ from PyTorch's")
+    columns = "Nearest their own reference", "Worst error, over the largest logit", "Replays"
+    heading("Network", *columns, *(f"Fallbacks: {kind}" for kind in FALLBACKS))
+    wrong = []
+    for name, precision in [("resnet50", "exact"), *((name, "fast") for name in NETWORKS)]:
+        network = Network(name, bundle.rehearsal)
+        network.write(Path(name), "float16")
+        actual, counts = _logits(bundle, name, files, precision)
+        expected = network.in_pytorch("cpu", torch.float32)(x).numpy()
+        distances = np.abs(actual[:, None] - expected).max(2)
+        error = (distances.diagonal() / np.abs(expected).max(1)).max()
+        own = (distances.argmin(1) == range(len(files))).sum()
+        row(f"{name}, {precision}", f"{own} of {len(files)}", f"{error:.1e}", *counts)
+        # About 70 roundings of 2^-11 each lie on a path, and they add up as a random walk at worst.
+        if not (error < 0.01 and own == len(files)):
+            wrong.append(name)
+    if wrong:
+        raise SystemExit(f"the logits of {', '.join(wrong)} differ from PyTorch's")

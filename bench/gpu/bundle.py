@@ -1,7 +1,9 @@
 """Runs the bundle's programs on a host that has none of their libraries but CUDA's and cuDNN."""
 
 import contextlib
+import http.client
 import importlib.util
+import json
 import os
 import platform
 import re
@@ -12,10 +14,28 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 def _version(text: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", text)]
+
+
+@dataclass(frozen=True)
+class Server:
+    address: str
+    metrics_address: str
+
+    def metric(self, name: str) -> float:
+        """The sum of the series that start with `name`."""
+        with contextlib.closing(http.client.HTTPConnection(self.metrics_address)) as connection:
+            connection.request("GET", "/metrics")
+            lines = connection.getresponse().read().decode().splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
+
+    def await_tuning(self) -> None:
+        while self.metric("convserve_tuning_waiting_layers") > 0:
+            time.sleep(0.1)
 
 
 @dataclass(frozen=True)
@@ -53,9 +73,18 @@ class Bundle:
             raise RuntimeError(f"{program}: {cause}")
         return done.stdout
 
+    def bench(self, server: Server, line: str, seconds: float = 2.5) -> Any:
+        """The results of `convserve bench`, in which no call may fail."""
+        seconds = 0.2 if self.rehearsal else seconds
+        words = f"bench {line} --warmup {seconds / 2} --duration {seconds} --json".split()
+        results = json.loads(self.run("convserve", *words, "--server", server.address))
+        if failures := [result["failures"] for result in results if result["failures"]]:
+            raise SystemExit(f"calls failed in bench {line}: {failures}")
+        return results
+
     @contextlib.contextmanager
-    def server(self, *flags: object) -> Iterator[str]:
-        """Gives the address of a healthy server on loopback, which must end cleanly."""
+    def server(self, *flags: object) -> Iterator[Server]:
+        """Gives a healthy server on loopback, which must end cleanly."""
         free = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
         device = ["--device", self.device, *["--threads", "1"] * self.rehearsal]
         command = self.command("convserve-server", *device, *free, *flags)
@@ -68,7 +97,9 @@ class Bundle:
                         last = log.read_text().strip().rpartition("\n")[2]
                         raise RuntimeError(f"the server did not start: {last}")
                     time.sleep(0.05)
-                yield ready[1]
+                if refused := re.search("model not loaded.*", log.read_text()):
+                    raise RuntimeError(refused[0])
+                yield Server(ready[1], re.findall(r"metrics at http://(\S+)/", log.read_text())[0])
             finally:
                 process.terminate()
                 status = process.wait()

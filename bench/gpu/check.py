@@ -22,48 +22,57 @@ NO_SWEEPS = "--gtest_filter=-*SixteenBitInput*:*Float32Sweep*"
 SMALL = NO_SWEEPS + ":LargeTest.*"
 
 
-def suites(bundle: Bundle) -> list[Step]:
-    def suite(name: str, *arguments: str, tool: str = "") -> Step:
-        command = bundle.command(f"ops_{bundle.device}_test", "--gtest_brief=1", *arguments)
-        if tool:
-            path = os.environ.get("PATH", os.defpath) + ":/usr/local/cuda/bin"
-            sanitizer = shutil.which("compute-sanitizer", path=path) or "compute-sanitizer"
-            # Calls that fail are the back end's to report, and cuDNN makes some on purpose.
-            flags = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
-            if tool == "racecheck":  # Of cuDNN's kernels, only what they touch is up to us.
-                flags += ["--kernel-name", "kns=convserve"]
-            command = [sanitizer, *flags, *command]
-        return Step(name, command, bundle.environment())
-
-    if bundle.rehearsal:
-        return [suite("Op suite", NO_SWEEPS)]
-    return [
-        suite("Op suite"),
-        suite("Op suite, 64-bit indices and no cuDNN", NO_SWEEPS, "wide"),
-        suite("compute-sanitizer memcheck", NO_SWEEPS, tool="memcheck"),
-        suite("compute-sanitizer racecheck", SMALL, tool="racecheck"),
-    ]
+SECONDS = 570
+# In the order in which they run: those that teach most come first.
+STEPS = "answers suite networks switches serving bandwidth unfold convolution batching sanitizer"
 
 
-def phases(bundle: Bundle) -> list[Phase]:
-    """465 seconds in all. Only steps that time nothing share the device."""
+def _suite(bundle: Bundle, name: str, *arguments: str, tool: str = "") -> Step:
+    command = bundle.command(f"ops_{bundle.device}_test", "--gtest_brief=1", *arguments)
+    if tool:
+        path = os.environ.get("PATH", os.defpath) + ":/usr/local/cuda/bin"
+        sanitizer = shutil.which("compute-sanitizer", path=path) or "compute-sanitizer"
+        # Calls that fail are the back end's to report, and cuDNN makes some on purpose.
+        flags = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
+        if tool == "racecheck":  # Of cuDNN's kernels, only what they touch is up to us.
+            flags += ["--kernel-name", "kns=convserve"]
+        command = [sanitizer, *flags, *command]
+    return Step(name, command, bundle.environment())
 
-    def python(name: str, function: str) -> Step:
+
+def phases(bundle: Bundle, only: list[str]) -> list[Phase]:
+    """The chosen ones share all of the time. Only steps that time nothing share the device."""
+
+    def python(name: str, function: str) -> list[Step]:
         threads = {"OMP_NUM_THREADS": "1"} if bundle.rehearsal else {}
-        return Step(
-            name, [sys.executable, "-u", *sys.argv, "--step", function], os.environ | threads
-        )
+        command = [sys.executable, "-u", *sys.argv, "--step", function]
+        return [Step(name, command, os.environ | threads)]
 
-    callers = python("Concurrent callers", "answers.concurrent_callers")
-    return [
-        Phase(200, [*suites(bundle), callers]),
-        Phase(50, [python("ResNet-50's answers", "answers.resnet")]),
-        Phase(35, [python("Bandwidth", "speeds.bandwidth")]),
-        Phase(25, [python("Unfold", "speeds.unfold")]),
-        Phase(50, [python("Convolution", "speeds.convolution")]),
-        Phase(25, [python("Batching", "serving.batching")]),
-        Phase(80, [python("ResNet-50's speed", "serving.resnet")]),
+    suites = [
+        _suite(bundle, "Op suite"),
+        _suite(bundle, "Op suite, 64-bit indices and no cuDNN", NO_SWEEPS, "wide"),
     ]
+    sanitizers = [
+        _suite(bundle, "compute-sanitizer memcheck", NO_SWEEPS, tool="memcheck"),
+        _suite(bundle, "compute-sanitizer racecheck", SMALL, tool="racecheck"),
+    ]
+    if bundle.rehearsal:
+        suites, sanitizers = [_suite(bundle, "Op suite", NO_SWEEPS)], []
+    known = {
+        "answers": Phase(60, python("Networks' answers", "answers.networks")),
+        "suite": Phase(60, suites + python("Concurrent callers", "answers.concurrent_callers")),
+        "networks": Phase(120, python("Networks beside PyTorch", "compute.beside_pytorch")),
+        "switches": Phase(70, python("Replay, tuning and fast", "compute.switches")),
+        "serving": Phase(55, python("ResNet-50 through the server", "serving.resnet")),
+        "bandwidth": Phase(30, python("Bandwidth", "speeds.bandwidth")),
+        "unfold": Phase(15, python("Unfold", "speeds.unfold")),
+        "convolution": Phase(35, python("Convolution", "speeds.convolution")),
+        "batching": Phase(20, python("Batching", "serving.batching")),
+        "sanitizer": Phase(105, sanitizers),
+    }
+    chosen = [known[name] for name in STEPS.split() if name in only and known[name].steps]
+    total = sum(phase.seconds for phase in chosen)
+    return [Phase(phase.seconds * SECONDS / total, phase.steps) for phase in chosen]
 
 
 def describe(bundle: Bundle) -> str:
@@ -98,6 +107,14 @@ def main() -> int:
     parser.add_argument(
         "--rehearse", action="store_true", help="use one CPU thread, and small sizes"
     )
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=STEPS.split(),
+        default=STEPS.split(),
+        metavar="STEP",
+        help=f"run only these of: {STEPS}",
+    )
     parser.add_argument("--step", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     bundle = Bundle(Path(__file__).absolute().parents[1], arguments.rehearse)
@@ -121,7 +138,7 @@ def main() -> int:
         sys.exit(f"gpu-check: cannot write to {arguments.results}: {error.strerror}")
     print(header, end="\n\n", flush=True)
     try:
-        passed = run_all(header, phases(bundle), arguments.results, start)
+        passed = run_all(header, phases(bundle, arguments.only), arguments.results, start)
     except KeyboardInterrupt:
         sys.exit("gpu-check: stopped; the report has the steps that had ended")
     print(f"\nThe figures are in {arguments.results / 'report.md'}.")

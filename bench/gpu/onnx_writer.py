@@ -6,10 +6,9 @@ Each function gives a message of onnx.proto, whose field numbers these are.
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-UINT8, FLOAT16 = 2, 10
+DTYPES = {"float32": 1, "uint8": 2, "float16": 10}
 _INT, _INTS = 2, 7
 
 
@@ -29,8 +28,8 @@ def _message(*fields: tuple[int, int | str | bytes]) -> bytes:
 
 
 def tensor(name: str, values: NDArray[Any]) -> bytes:
-    data = values.astype(np.float16).tobytes()
-    return _message(*((1, size) for size in values.shape), (2, FLOAT16), (8, name), (9, data))
+    dtype, data = DTYPES[values.dtype.name], values.tobytes()
+    return _message(*((1, size) for size in values.shape), (2, dtype), (8, name), (9, data))
 
 
 def node(op: str, inputs: Sequence[str], output: str, **attributes: int | list[int]) -> bytes:
@@ -43,11 +42,11 @@ def node(op: str, inputs: Sequence[str], output: str, **attributes: int | list[i
     return _message(*((1, i) for i in inputs), (2, output), (4, op), *((5, a) for a in encoded))
 
 
-def batch_of(name: str, dtype: int, sample: Sequence[int]) -> bytes:
+def batch_of(name: str, dtype: str, sample: Sequence[int]) -> bytes:
     """An input or output whose first axis is open."""
     axes = [_message((2, "N")), *(_message((1, size)) for size in sample)]
     shape = _message(*((1, axis) for axis in axes))
-    return _message((1, name), (2, _message((1, _message((1, dtype), (2, shape))))))
+    return _message((1, name), (2, _message((1, _message((1, DTYPES[dtype]), (2, shape))))))
 
 
 def model(nodes: list[bytes], tensors: list[bytes], input: bytes, output: bytes) -> bytes:

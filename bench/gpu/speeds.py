@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from bundle import Bundle
 from figures import heading, row, verdict
-from resnet import ResNet50
+from networks import Network
 
 FORMATS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
 BATCH = 32
@@ -102,7 +102,7 @@ def bandwidth(bundle: Bundle) -> None:
             f"{moved / seconds / 1e9:.0f}" for seconds in (ours, seconds_per_run(bundle, work))
         ]
         share = moved / ours / copy
-        row(case.ours(), *rates, f"{share:.0%}", verdict(bundle, "80%", share >= 0.8))
+        row(case.ours(), *rates, f"{share:.0%}", verdict(bundle, "85%", share >= 0.85))
 
 
 def unfold(bundle: Bundle) -> None:
@@ -147,7 +147,7 @@ def convolution(bundle: Bundle) -> None:
             (batch, conv.channels, conv.size, conv.size),
             (conv.kernel, conv.stride, conv.kernel // 2, conv.filters),
         )
-        for layer in ResNet50(bundle.rehearsal).layers
+        for layer in Network("resnet50", bundle.rehearsal).layers
         if (conv := layer.conv)
     )
     columns = "Input; kernel, stride, padding, filters", "Layers", "Ours, µs", "PyTorch, µs"

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 import time
@@ -50,6 +51,16 @@ def test_it_goes_on_past_failed_steps(gpu_check, tmp_path):
     assert "| Batching | passed |" in report
     assert "5 times: not judged" in report
     assert "not reached" not in report
+
+
+def test_only_picks_steps(gpu_check, tmp_path):
+    result = gpu_check(tmp_path, "--rehearse", "--only", "batching", "serving")
+    assert result.returncode == 0, result.stdout
+    assert re.findall(r"\| (.*) \| passed", result.stdout) == [
+        "ResNet-50 through the server",
+        "Batching",
+    ]
+    assert "invalid choice: 'speed'" in gpu_check(tmp_path, "--only", "speed").stderr
 
 
 def test_step_that_hangs_or_is_missing_leaves_the_next_its_time(tmp_path):
