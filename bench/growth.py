@@ -4,14 +4,16 @@ import argparse
 import json
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import convserve
-from target import Target, add_server_argument
+from target import Target, add_server_argument, require
 
 Work = Callable[[convserve.Client, str, int], object]
 WEIGHT = np.full((32, 32, 3, 3), 1 / 288, np.float32)
@@ -44,6 +46,28 @@ def chain(client: convserve.Client, length: int) -> None:
     graph.output("y", x)
     for _ in range(3):
         client.run(graph, {"x": np.ones((1, 32, 28, 28), np.float32)})
+
+
+def load(server: Path, blocks: int) -> float:
+    """The seconds to load a model of this many blocks of attention, with 8 nodes each."""
+    lines = [
+        f"s{i} = Shape(x{i}) q{i} = MatMul(x{i}, w) k{i} = Transpose<perm=[0,2,1]>(x{i}) "
+        f"a{i} = MatMul(q{i}, k{i}) b{i} = Softmax(a{i}) c{i} = MatMul(b{i}, x{i}) "
+        f"d{i} = Reshape(c{i}, s{i}) x{i + 1} = Add(d{i}, x{i})"
+        for i in range(blocks)
+    ]
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": 18]> g (float[N,3,2] x0) => (float[N,3,2] x{blocks}) '
+        f"<float[2,2] w={{1,2,3,4}}> {{ {' '.join(lines)} }}"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(model, Path(folder, "deep.onnx"))
+        start = time.perf_counter()
+        with Target(server, "--models", folder) as target:
+            seconds = time.perf_counter() - start
+            with convserve.Client(target.address) as client:
+                require(client.models()[0].batched, "the model did not load")
+    return seconds
 
 
 def measure(server: Path, work: Work, scale: int) -> tuple[float, int]:
@@ -84,6 +108,9 @@ def main() -> None:
         runs = [(*measure(server, work, 1), *measure(server, work, 10)) for _ in range(3)]
         usual, usual_mib, large, large_mib = map(statistics.median, zip(*runs, strict=True))
         print(f"| {name} | {large / usual:.1f} | {usual_mib} to {large_mib} |", flush=True)
+
+    growth = statistics.median(load(server, 5000) / load(server, 500) for _ in range(3))
+    print(f"| Nodes in a model to load, from 4,000 | {growth:.1f} | |")
 
     starts = []
     for _ in range(9):

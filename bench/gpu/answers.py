@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from bundle import Bundle
+from families import FAMILIES, Writer
 from figures import heading, row
 from networks import MEAN, NETWORKS, SCALE, Network
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 CALLERS = 16
-FALLBACKS = "replay", "engine", "relu", "convolution"
+FALLBACKS = "replay", "engine", "relu", "convolution", "matmul"
 WEIGHT = np.random.default_rng(0).integers(-2, 3, (10, 5, 3, 3))
 BIAS = np.arange(10) - 5
 
@@ -95,46 +96,75 @@ def concurrent_callers(bundle: Bundle) -> None:
         raise SystemExit("no call shared a batch, so batching was not checked")
 
 
-def _logits(bundle: Bundle, name: str, files: list[str], precision: str) -> tuple[Array, list[int]]:
+def _outputs(bundle: Bundle, name: str, files: list[str], *flags: str) -> tuple[Array, list[int]]:
     """And how many batches were replayed, and how often each fallback was taken."""
-    flags = ["--precision", precision, "--max-batch", CALLERS, "--max-batch-delay", "20ms"]
-    out = Path(f"{name}_{precision}")
-    with bundle.server("--models", name, *flags) as server:
+    batching = ["--max-batch", CALLERS, "--max-batch-delay", "20ms"]
+    out = Path(name + "".join(flags))
+    with bundle.server("--models", name, *batching, *flags) as server:
         options = ["--input-format", "channels_last", "--jobs", CALLERS, "--server", server.address]
         bundle.run("convserve", "run", name, *files, "-o", out, *options)
         names = [f'fallbacks_total{{kind="{kind}"}}' for kind in FALLBACKS]
         counts = [int(server.metric(f"convserve_{one}")) for one in ["replayed_batches", *names]]
-    return np.concatenate([np.load(out / file) for file in files]).astype(float), counts
+    return np.array([np.load(out / file).ravel() for file in files], float), counts
+
+
+def _pictures(bundle: Bundle, count: int) -> tuple[Array, list[str]]:
+    """And their files. Pure noise would give every picture nearly the same outputs."""
+    rng = np.random.default_rng(1)
+    size = 64 if bundle.rehearsal else 224
+    tints = rng.integers(0, 192, (count, 1, 1, 3))
+    pictures = (tints + rng.integers(0, 64, (count, size, size, 3))).astype("u1")
+    files = [f"{i}.npy" for i in range(count)]
+    for file, picture in zip(files, pictures, strict=True):
+        np.save(file, picture)
+    return pictures, files
+
+
+def _heading() -> None:
+    columns = "Nearest their own reference", "Worst error, over the largest output", "Replays"
+    heading("Network", *columns, *(f"Fallbacks: {kind}" for kind in FALLBACKS))
+
+
+def _agree(name: str, actual: Array, expected: Array, counts: list[int], bound: float) -> bool:
+    distances = np.abs(actual[:, None] - expected).max(2)
+    error = (distances.diagonal() / np.abs(expected).max(1)).max()
+    own = (distances.argmin(1) == range(len(actual))).sum()
+    row(name, f"{own} of {len(actual)}", f"{error:.1e}", *counts)
+    return bool(error < bound and own == len(actual))
+
+
+def families(bundle: Bundle) -> None:
+    """Through the server, beside a server on the CPU."""
+    _, files = _pictures(bundle, CALLERS)
+    _heading()
+    wrong = []
+    for name, (write, bound) in FAMILIES.items():
+        Path(name).mkdir()
+        Path(name, f"{name}.onnx").write_bytes(write(Writer(bundle.rehearsal)))
+        actual, counts = _outputs(bundle, name, files)
+        expected, _ = _outputs(bundle, name, files, "--device", "cpu", "--max-batch", "1")
+        if not _agree(name, actual, expected, counts, bound):
+            wrong.append(name)
+    if wrong:
+        raise SystemExit(f"the outputs of {', '.join(wrong)} differ from the CPU's")
 
 
 def networks(bundle: Bundle) -> None:
     """float16 through the server, whose own check they must pass, beside PyTorch in float32."""
     import torch
 
-    # Pure noise would give every picture nearly the same logits.
-    rng = np.random.default_rng(1)
-    size = 64 if bundle.rehearsal else 224
-    tints = rng.integers(0, 192, (2 * CALLERS, 1, 1, 3))
-    pictures = (tints + rng.integers(0, 64, (len(tints), size, size, 3))).astype("u1")
-    files = [f"{i}.npy" for i in range(len(pictures))]
-    for file, picture in zip(files, pictures, strict=True):
-        np.save(file, picture)
+    pictures, files = _pictures(bundle, 2 * CALLERS)
     x = torch.from_numpy(((pictures.transpose(0, 3, 1, 2) - MEAN) * SCALE).astype("f"))
 
-    columns = "Nearest their own reference", "Worst error, over the largest logit", "Replays"
-    heading("Network", *columns, *(f"Fallbacks: {kind}" for kind in FALLBACKS))
+    _heading()
     wrong = []
     for name, precision in [("resnet50", "exact"), *((name, "fast") for name in NETWORKS)]:
         network = Network(name, bundle.rehearsal)
         network.write(Path(name), "float16")
-        actual, counts = _logits(bundle, name, files, precision)
+        actual, counts = _outputs(bundle, name, files, "--precision", precision)
         expected = network.in_pytorch("cpu", torch.float32)(x).numpy()
-        distances = np.abs(actual[:, None] - expected).max(2)
-        error = (distances.diagonal() / np.abs(expected).max(1)).max()
-        own = (distances.argmin(1) == range(len(files))).sum()
-        row(f"{name}, {precision}", f"{own} of {len(files)}", f"{error:.1e}", *counts)
         # About 70 roundings of 2^-11 each lie on a path, and they add up as a random walk at worst.
-        if not (error < 0.01 and own == len(files)):
+        if not _agree(f"{name}, {precision}", actual, expected, counts, 0.01):
             wrong.append(name)
     if wrong:
         raise SystemExit(f"the logits of {', '.join(wrong)} differ from PyTorch's")

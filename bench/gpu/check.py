@@ -59,7 +59,11 @@ def phases(bundle: Bundle, only: list[str]) -> list[Phase]:
     if bundle.rehearsal:
         suites, sanitizers = [_suite(bundle, "Op suite", NO_SWEEPS)], []
     known = {
-        "answers": Phase(60, python("Networks' answers", "answers.networks")),
+        "answers": Phase(
+            70,
+            python("Networks' answers", "answers.networks")
+            + python("ViT, YOLO and int8", "answers.families"),
+        ),
         "suite": Phase(60, suites + python("Concurrent callers", "answers.concurrent_callers")),
         "networks": Phase(120, python("Networks beside PyTorch", "compute.beside_pytorch")),
         "switches": Phase(70, python("Replay, tuning and fast", "compute.switches")),

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-DTYPES = {"float32": 1, "uint8": 2, "float16": 10}
+DTYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "float16": 10}
 _INT, _INTS = 2, 7
 
 

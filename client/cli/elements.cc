@@ -41,7 +41,8 @@ template <typename T>
 T Narrow(float value) {
   using Limits = std::numeric_limits<T>;
   if (std::isnan(value)) return 0;
-  return static_cast<T>(std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max()));
+  if (value >= static_cast<float>(Limits::max())) return Limits::max();
+  return static_cast<T>(std::max<double>(std::nearbyint(value), Limits::min()));
 }
 
 template <>
@@ -71,6 +72,8 @@ std::vector<float> Floats(const Tensor& tensor) {
     case Dtype::kInt8: return WidenAll<int8_t>(tensor);
     case Dtype::kUInt8: return WidenAll<uint8_t>(tensor);
     case Dtype::kInt32: return WidenAll<int32_t>(tensor);
+    case Dtype::kInt64: return WidenAll<int64_t>(tensor);
+    case Dtype::kBool: return WidenAll<uint8_t>({Dtype::kUInt8, tensor.shape(), tensor.bytes()});
     case Dtype::kFloat32: break;
   }
   return WidenAll<float>(tensor);
@@ -105,6 +108,9 @@ Tensor FromFloats(Dtype dtype, client::Shape shape, const std::vector<float>& va
     case Dtype::kInt8: return narrowed(int8_t{});
     case Dtype::kUInt8: return narrowed(uint8_t{});
     case Dtype::kInt32: return narrowed(int32_t{});
+    case Dtype::kInt64: return narrowed(int64_t{});
+    case Dtype::kBool:
+      return Tensor::Of(std::move(shape), std::vector<bool>(values.begin(), values.end()), format);
     case Dtype::kFloat32: break;
   }
   return Tensor::Of(std::move(shape), values, format);

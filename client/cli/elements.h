@@ -10,7 +10,7 @@
 
 namespace convserve::cli {
 
-// In memory order. Only int32 can round.
+// In memory order. Only int32 and int64 can round.
 std::vector<float> Floats(const client::Tensor& tensor);
 
 client::Tensor ToFloat32(const client::Tensor& tensor);

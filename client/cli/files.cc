@@ -100,7 +100,8 @@ std::string ReadFile(const fs::path& path) {
 }
 
 Tensor ReadTensor(const fs::path& path, MemoryFormat npy_format) {
-  return Load(path, npy_format).tensor;
+  const Tensor tensor = Load(path, npy_format).tensor;
+  return Naming("read", path, [&] { return ForAnOp(tensor); });
 }
 
 Loaded Load(const fs::path& path, MemoryFormat npy_format) {

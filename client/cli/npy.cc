@@ -23,15 +23,15 @@ using client::Tensor;
 
 constexpr size_t kMaxAxes = 64;  // NumPy's own limit.
 
-template <typename From>
+template <typename To, typename From>
 std::string Narrow(const std::string& bytes) {
-  using To = std::conditional_t<std::is_integral_v<From>, int32_t, float>;
   std::string narrow(bytes.size() / sizeof(From) * sizeof(To), 0);
   for (size_t i = 0; i < bytes.size() / sizeof(From); ++i) {
     From wide;
     std::memcpy(&wide, &bytes[i * sizeof(From)], sizeof(From));
     if constexpr (std::is_integral_v<From>) {
-      if (!std::in_range<To>(wide)) throw Error(fmt::format("{} does not fit int32", wide));
+      if (!std::in_range<To>(wide))
+        throw Error(fmt::format("{} does not fit {}", wide, Name(client::DtypeOf<To>())));
     }
     const auto value = static_cast<To>(wide);
     std::memcpy(&narrow[i * sizeof(To)], &value, sizeof(To));
@@ -55,13 +55,13 @@ constexpr auto kTypes = std::to_array<ElementType>({
     {"i1", Dtype::kInt8},
     {"u1", Dtype::kUInt8},
     {"i4", Dtype::kInt32},
-    {"f8", Dtype::kFloat32, Narrow<double>},
-    {"b1", Dtype::kInt32, Narrow<uint8_t>},
-    {"i2", Dtype::kInt32, Narrow<int16_t>},
-    {"u2", Dtype::kInt32, Narrow<uint16_t>},
-    {"u4", Dtype::kInt32, Narrow<uint32_t>},
-    {"i8", Dtype::kInt32, Narrow<int64_t>},
-    {"u8", Dtype::kInt32, Narrow<uint64_t>},
+    {"i8", Dtype::kInt64},
+    {"b1", Dtype::kBool},
+    {"f8", Dtype::kFloat32, Narrow<float, double>},
+    {"i2", Dtype::kInt32, Narrow<int32_t, int16_t>},
+    {"u2", Dtype::kInt32, Narrow<int32_t, uint16_t>},
+    {"u4", Dtype::kInt64, Narrow<int64_t, uint32_t>},
+    {"u8", Dtype::kInt64, Narrow<int64_t, uint64_t>},
 });
 
 // Reads the Python literal {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
@@ -196,6 +196,13 @@ Tensor DecodeNpy(std::string_view file) {
     std::reverse(&bytes[i], &bytes[i + type.size()]);
   }
   return {type.dtype, shape, type.convert ? type.convert(bytes) : std::move(bytes)};
+}
+
+Tensor ForAnOp(const Tensor& tensor) {
+  if (tensor.dtype() != Dtype::kInt64 && tensor.dtype() != Dtype::kBool) return tensor;
+  const auto narrow =
+      tensor.dtype() == Dtype::kBool ? Narrow<int32_t, uint8_t> : Narrow<int32_t, int64_t>;
+  return {Dtype::kInt32, tensor.shape(), narrow(tensor.bytes()), tensor.format()};
 }
 
 std::string EncodeNpy(const Tensor& tensor) {

@@ -32,6 +32,8 @@ void PrintModels(const std::vector<client::Model>& models) {
     fmt::print("{}, version {}{}\n", Printable(model.name), Printable(model.version),
                model.batched ? ", batched" : "");
     if (!model.error.empty()) fmt::print("  error   {}\n", Printable(model.error));
+    if (!model.unbatched_reason.empty())
+      fmt::print("  not batched: {}\n", Printable(model.unbatched_reason));
     for (const auto& spec : model.inputs) fmt::print("  input   {}\n", Printable(ToString(spec)));
     for (const auto& spec : model.outputs) fmt::print("  output  {}\n", Printable(ToString(spec)));
   }

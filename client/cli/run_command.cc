@@ -42,7 +42,8 @@ std::vector<TensorSpec> Missing(const Model& model, const NamedTensors& given) {
 Tensor Conform(const Tensor& array, const TensorSpec& input) {
   client::Shape shape = array.shape();
   if (shape.size() + 1 == input.shape.size()) shape.insert(shape.begin(), 1);
-  if (array.dtype() == input.dtype || SizeOf(input.dtype) == 1 || input.dtype == Dtype::kInt32) {
+  if (array.dtype() == input.dtype || SizeOf(input.dtype) == 1 || input.dtype == Dtype::kInt32 ||
+      input.dtype == Dtype::kInt64) {
     return {array.dtype(), shape, array.bytes(), array.format()};
   }
   return FromFloats(input.dtype, shape, Floats(array), array.format());

@@ -148,7 +148,8 @@ Model Decode(const v1::Model& message) {
           .inputs = DecodeSpecs(message.inputs()),
           .outputs = DecodeSpecs(message.outputs()),
           .batched = message.batched(),
-          .error = message.error()};
+          .error = message.error(),
+          .unbatched_reason = message.unbatched_reason()};
 }
 
 ServerInfo Decode(const v1::GetServerInfoResponse& message) {

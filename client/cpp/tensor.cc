@@ -16,12 +16,15 @@ std::string_view Name(Dtype dtype) {
     case Dtype::kInt8: return "int8";
     case Dtype::kUInt8: return "uint8";
     case Dtype::kInt32: return "int32";
+    case Dtype::kInt64: return "int64";
+    case Dtype::kBool: return "bool";
   }
   throw Error(fmt::format("dtype {} is unknown to this client", static_cast<int>(dtype)));
 }
 
 size_t SizeOf(Dtype dtype) {
-  if (dtype == Dtype::kInt8 || dtype == Dtype::kUInt8) return 1;
+  if (dtype == Dtype::kInt8 || dtype == Dtype::kUInt8 || dtype == Dtype::kBool) return 1;
+  if (dtype == Dtype::kInt64) return 8;
   return dtype == Dtype::kFloat16 || dtype == Dtype::kBFloat16 ? 2 : 4;
 }
 

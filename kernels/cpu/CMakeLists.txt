@@ -1,7 +1,8 @@
 add_library(convserve_cpu
   activation.cc affine.cc backend.cc binary.cc clone.cc concat.cc conv2d.cc convert.cc fold.cc
   folder.cc formulas.cc integer_kernels.cc lines.cc lookup.cc onednn.cc pad.cc pool.cc
-  quantized_conv2d.cc resize.cc softmax.cc threads.cc transpose.cc unfold.cc)
+  quantized_conv2d.cc resize.cc softmax.cc threads.cc transpose.cc unfold.cc
+  matmul.cc normalize.cc reduce.cc walks.cc)
 target_link_libraries(convserve_cpu
   PUBLIC convserve_runtime
   PRIVATE absl::function_ref DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)

@@ -1,6 +1,8 @@
 #include "kernels/cpu/blocks.h"
 #include "kernels/cpu/lines.h"
 #include "kernels/cpu/steps.h"
+#include "kernels/cpu/walk.h"
+#include "kernels/ops/broadcast.h"
 
 namespace convserve::cpu {
 namespace {
@@ -18,27 +20,23 @@ Line Gather(DType dtype, const std::byte* data, int64_t start, int64_t stride, i
 }  // namespace
 
 Step Prepare(const Binary& op, Operands operands, const TensorType& output, Threads threads) {
-  const auto compute = [kind = op.kind, dtype = output.dtype, loops = Broadcast(operands, output)](
-                           const StepArguments& arguments, int64_t start, int64_t count,
-                           float* result) {
-    alignas(64) std::array<Block, 2> blocks;
-    const auto combine = [&](int64_t line, int64_t first, int64_t done, int64_t part) {
-      std::array<int64_t, 2> offsets{};
-      for (size_t loop = loops.sizes.size() - 1; loop-- > 0 && line > 0;) {
-        const int64_t index = loop == 0 ? line : line % loops.sizes[loop];
-        line = loop == 0 ? 0 : line / loops.sizes[loop];
-        for (const int k : {0, 1}) offsets[k] += index * loops.strides[k][loop];
-      }
-      const auto operand = [&](int k) {
-        const int64_t stride = loops.strides[k].back();
-        return Gather(dtype, arguments.inputs[k], offsets[k] + first * stride, stride, part,
-                      blocks[k].data());
+  const auto compute =
+      [kind = op.kind, dtype = output.dtype, loops = BroadcastLoops(operands, output)](
+          const StepArguments& arguments, int64_t start, int64_t count, float* result) {
+        alignas(64) std::array<Block, 2> blocks;
+        const auto combine = [&](int64_t line, int64_t first, int64_t done, int64_t part) {
+          Offsets offsets;
+          FindLine(loops, line, offsets);
+          const auto operand = [&](int k) {
+            const int64_t stride = loops.strides[0][k];
+            return Gather(dtype, arguments.inputs[k], offsets[k] + first * stride, stride, part,
+                          blocks[k].data());
+          };
+          CombineLines(kind, operand(0), operand(1), part, result + done);
+        };
+        ForEachPart(start, count, loops.sizes[0], combine);
+        return result;
       };
-      CombineLines(kind, operand(0), operand(1), part, result + done);
-    };
-    ForEachPart(start, count, loops.sizes.back(), combine);
-    return result;
-  };
   return BlockStep(output, threads, compute);
 }
 

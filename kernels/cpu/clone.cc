@@ -92,6 +92,9 @@ Step Prepare(const Reshape& /*op*/, Operands /*operands*/, const TensorType& out
 }
 
 Step Prepare(const Clone& /*op*/, Operands operands, const TensorType& output, Threads threads) {
+  if (!IsForImages(operands[0].dtype) || !IsForImages(output.dtype)) {
+    return Prepare(Elementwise{.dtype = output.dtype}, operands, output, threads);
+  }
   if (SameOrder(operands[0], output)) return DTypeStep(operands[0], output.dtype, threads);
   StepChain chain;
   AddConversion(chain, operands[0], output, threads);

@@ -1,5 +1,6 @@
 #include "kernels/cpu/folder.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,8 +11,6 @@
 
 namespace convserve::cpu {
 namespace {
-
-constexpr double kMostMultiplyAdds = 1e9;
 
 std::string Compute(const Op& op, std::span<const Value> values, const Signature& signature,
                     int64_t limit) {
@@ -43,11 +42,12 @@ Folder MakeFolder(int64_t bytes) {
     work += signature.multiply_adds;
     // A small result can still take a pass over a large operand.
     for (const Value& operand : operands) work += static_cast<double>(operand.type.elements());
-    if (made > bytes || work > kMostMultiplyAdds) {
+    const double most_work = std::max<double>(1e9, bytes);
+    if (made > bytes || work > most_work) {
       Refuse(
           "nodes that read only constants need {} and {:.3g} multiply-adds; the limits are {} and "
-          "{:.0g}. Send their data as an input",
-          BytesToString(made), work, BytesToString(bytes), kMostMultiplyAdds);
+          "{:.0g}, set by --memory-limit. Send their data as an input",
+          BytesToString(made), work, BytesToString(bytes), most_work);
     }
     return MakeConstant(signature.output, Compute(op, operands, signature, bytes));
   };

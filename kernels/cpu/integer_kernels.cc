@@ -166,9 +166,11 @@ void FinishAs(const IntegerTile tile, const IntegerEpilogue epilogue) {
 #pragma GCC ivdep
     for (int64_t f = 0; f < filters; ++f) {
       sums[f] += epilogue.offsets[f];
-      if constexpr (!std::is_same_v<Output, int32_t>) {
-        sums[f] = Requantize<int32_t>(static_cast<int32_t>(sums[f]), epilogue.multipliers[f],
-                                      kRounding, epilogue.zero_point);
+      if constexpr (std::is_same_v<Output, int32_t>) {
+        sums[f] += epilogue.biases[f];
+      } else {
+        sums[f] = Requantize<int32_t>(static_cast<int32_t>(sums[f]), epilogue.biases[f],
+                                      epilogue.multipliers[f], kRounding, epilogue.zero_point);
       }
     }
     StoreAs(reinterpret_cast<const int32_t*>(sums), tile.filters,

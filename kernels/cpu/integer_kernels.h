@@ -28,11 +28,12 @@ struct IntegerTile {
 };
 
 // Turns sums into outputs: sum + offsets[f] - weight_zero_points[f] * (the sum of the patch), then
-// Requantize if 8-bit. The arrays can be read to the end of a block of filters.
+// the bias, by Requantize if 8-bit. The arrays can be read to the end of a block of filters.
 struct IntegerEpilogue {
   const uint32_t* offsets;
   const uint32_t* weight_zero_points;  // null if all are 0
   const float* multipliers;
+  const int32_t* biases;
   DType dtype;
   Rounding rounding;
   int32_t zero_point;

@@ -33,7 +33,8 @@ class QuantizedConvolution {
         w_shift_(operands[1].dtype == DType::kUInt8 ? 128 : 0),
         symmetric_(std::ranges::all_of(op.w_zero_point, [&](int z) { return z == w_shift_; })) {}
 
-  // Packed: offsets, weight zero points and multipliers, one of each for a filter, then weights.
+  // Packed: offsets, weight zero points, multipliers and biases, one of each for a filter, then
+  // weights.
   int64_t packed_bytes() const {
     return weights_offset() + terms() * (depthwise_ ? 4 : groups_ * padded_filters());
   }
@@ -53,8 +54,8 @@ class QuantizedConvolution {
     for (int64_t f = 0; f < filters_; ++f) {
       const int32_t zero_point = op_.WeightZeroPoint(f) - w_shift_;
       const uint32_t sum = PackFilter(constants[0], f, zero_point, packed + weights_offset());
-      const uint32_t bias = constants.size() == 2 ? constants[1].as<uint32_t>()[f] : 0;
-      offsets[f] = bias - x_zero_point_ * sum;
+      offsets[3 * filters_ + f] = constants.size() == 2 ? constants[1].as<uint32_t>()[f] : 0;
+      offsets[f] = 0 - x_zero_point_ * sum;
       offsets[filters_ + f] = zero_point;
       if (op_.requantization) multipliers[f] = op_.requantization->Multiplier(f);
     }
@@ -86,7 +87,7 @@ class QuantizedConvolution {
  private:
   int64_t terms() const { return run_count_ * run_terms_; }
   int64_t padded_filters() const { return RoundUp(filters_ / groups_, kFilterBlock); }
-  int64_t weights_offset() const { return RoundUp(4 * (3 * filters_ + kFilterBlock), kAlignment); }
+  int64_t weights_offset() const { return RoundUp(4 * (4 * filters_ + kFilterBlock), kAlignment); }
   int64_t sums_bytes() const { return kTilePatches * padded_filters() * 4; }
   int64_t pointers_bytes() const { return kTilePatches * run_count_ * sizeof(void*); }
 
@@ -168,6 +169,7 @@ class QuantizedConvolution {
     return {.offsets = offsets,
             .weight_zero_points = depthwise_ || symmetric_ ? nullptr : offsets + filters_,
             .multipliers = reinterpret_cast<const float*>(offsets + 2 * filters_),
+            .biases = reinterpret_cast<const int32_t*>(offsets + 3 * filters_),
             .dtype = output_dtype_,
             .rounding = op_.requantization ? op_.requantization->rounding : Rounding{},
             .zero_point = op_.requantization ? op_.requantization->y_zero_point : 0,

@@ -27,6 +27,15 @@ Step Prepare(const ResidualConv2d& op, Operands operands, const TensorType& outp
              Threads threads);
 Step Prepare(const Resize& op, Operands operands, const TensorType& output, Threads threads);
 Step Prepare(const Softmax& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const Elementwise& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const MatMul& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const Normalize& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const Reduce& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const Scatter& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const Strided& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const Table& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const Take& op, Operands operands, const TensorType& output, Threads threads);
+Step Prepare(const TopK& op, Operands operands, const TensorType& output, Threads threads);
 Step Prepare(const Unfold& op, Operands operands, const TensorType& output, Threads threads);
 
 // Applies `function` in float32 to a tensor of type `input`, and converts the result to `to`. The

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "kernels/cuda/channels.h"
+#include "kernels/cuda/cublas.h"
 #include "kernels/cuda/engines.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/cuda/steps.h"
@@ -17,7 +18,7 @@ class CudaStream final : public Stream {
       : index_(index),
         raw_(options.staging_bytes),
         cudnn_(raw_.get()),
-        context_{{raw_.get(), options.narrow_limit}, cudnn_, engines, fallbacks} {}
+        context_{{raw_.get(), options.narrow_limit}, cudnn_, cublas_, engines, fallbacks} {}
 
   void Begin() override {
     raw_.DropDownloads();
@@ -48,6 +49,7 @@ class CudaStream final : public Stream {
   int index_;
   RawStream raw_;
   Cudnn cudnn_;
+  CublasLt cublas_;
   Context context_;
 };
 
@@ -103,7 +105,7 @@ class CudaBackend final : public Backend {
 
 std::unique_ptr<Backend> MakeBackend(int index, const Options& options) {
   DeviceInfo info = OpenDevice(index);
-  Cudnn::CheckLibraries();
+  CublasLt::Open();
   RequireAnEngine(info);
   info.description += ", cuDNN " + Cudnn::Version();
   info.replays = options.replay;

@@ -1,10 +1,8 @@
 #include "kernels/cuda/cudnn.h"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -190,21 +188,6 @@ Cudnn::Cudnn(cudaStream_t stream) {
 std::string Cudnn::Version() {
   const size_t version = cudnnGetVersion();
   return fmt::format("{}.{}.{}", version / 10'000, version / 100 % 100, version % 100);
-}
-
-void Cudnn::CheckLibraries() {
-  const std::string name = fmt::format("libcublasLt.so.{}", CUDART_VERSION / 1000);
-  Dl_info cudnn{};
-  dladdr(reinterpret_cast<void*>(&cudnnGetVersion), &cudnn);
-  const auto folder = std::filesystem::path(cudnn.dli_fname).parent_path();
-  // The loader's own path, and then the folders that cuDNN's libraries add to it.
-  for (const auto& path : {std::filesystem::path(name), folder / name,
-                           folder / "../../cublas/lib" / name, folder / "../../cu13/lib" / name}) {
-    if (dlopen(path.c_str(), RTLD_LAZY) != nullptr) return;
-  }
-  throw Error(ErrorCode::kUnavailable,
-              fmt::format("cuDNN needs {}, which is neither on the library path nor in {}", name,
-                          folder.string()));
 }
 
 Offers::Offers(const Cudnn& cudnn, CudnnConvolution convolution)

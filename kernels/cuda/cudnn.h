@@ -46,8 +46,6 @@ class Cudnn {
   explicit Cudnn(cudaStream_t stream);
 
   static std::string Version();
-  // cuDNN aborts the process if it cannot open cuBLASLt, so this throws Error first.
-  static void CheckLibraries();
 
   cudnnHandle_t get() const { return handle_.get(); }
 

@@ -25,7 +25,7 @@ void Pack(const QuantizedConv2d& op, DType input, const TensorType& padded,
   const int32_t shift = ShiftOf(weight.type.dtype);
   for (int64_t k = 0; k < padded.shape[0]; ++k) {
     filters[k].zero_point = op.WeightZeroPoint(k) - shift;
-    filters[k].offset = constants.size() == 2 ? constants[1].as<int32_t>()[k] : 0;
+    filters[k].bias = constants.size() == 2 ? constants[1].as<int32_t>()[k] : 0;
     filters[k].multiplier = op.requantization ? op.requantization->Multiplier(k) : 0;
     std::fill_n(weights + k * terms, terms, filters[k].zero_point);
   }

@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/ops/broadcast.h"
+
 namespace convserve::cuda {
 namespace {
 
@@ -21,10 +23,6 @@ Step TransposeStep(const TensorType& input, Queue queue) {
     LaunchTranspose(queue, {arguments.rows, rows, columns}, dtype, arguments.inputs[0],
                     arguments.output);
   }};
-}
-
-Lines LinesOf(const AxisSplit& split, const StepArguments& arguments) {
-  return {split.Outer(arguments.rows), split.size, split.inner};
 }
 
 // The elements of one pixel in a plane of an image.
@@ -66,20 +64,14 @@ Step Prepare(const ActivationBackward& op, Operands /*operands*/, const TensorTy
 
 Step Prepare(const Affine& op, Operands operands, const TensorType& output, Context context) {
   const auto run = [=, split = AxisSplit(output, 1)](const StepArguments& arguments) {
-    LaunchAffine(context.queue, op.activation, LinesOf(split, arguments), output.dtype,
+    LaunchAffine(context.queue, op.activation, LinesOf(split, arguments.rows), output.dtype,
                  arguments.inputs[0], As<float>(arguments.packed), arguments.output);
   };
   return {.run = run, .packing = Verbatim(operands.subspan(1))};
 }
 
 Step Prepare(const Binary& op, Operands operands, const TensorType& output, Context context) {
-  static_assert(Loops::kMost == kMaxRank);
-  const Broadcast broadcast(operands, output);
-  Loops loops{};
-  for (size_t loop = broadcast.sizes.size(); loop-- > 0; ++loops.count) {
-    loops.sizes[loops.count] = broadcast.sizes[loop];
-    for (const int k : {0, 1}) loops.strides[loops.count][k] = broadcast.strides[k][loop];
-  }
+  const Loops loops = BroadcastLoops(operands, output);
   return {[=](const StepArguments& arguments) {
     LaunchBinary(context.queue, op.kind, loops, arguments.rows * output.row_elements(),
                  output.dtype, arguments.inputs[0], arguments.inputs[1], arguments.output);
@@ -88,20 +80,26 @@ Step Prepare(const Binary& op, Operands operands, const TensorType& output, Cont
 
 Step Prepare(const Clone& /*op*/, Operands operands, const TensorType& output, Context context) {
   if (SameOrder(operands[0], output)) return ConvertStep(operands[0], output.dtype, context.queue);
+  if (!IsForImages(operands[0].dtype) || !IsForImages(output.dtype)) {
+    return Prepare(Elementwise{.dtype = output.dtype}, operands, output, context);
+  }
   StepChain chain;
   AddConversion(chain, operands[0], output, context.queue);
   return std::move(chain).Build();
 }
 
 Step Prepare(const Concat& op, Operands operands, const TensorType& output, Context context) {
-  const AxisSplit split(output, op.axis);
+  AxisSplit split(output, op.axis);
+  // An element of 8 bytes moves as two of 4.
+  const DType dtype = SizeOf(output.dtype) == 8 ? DType::kInt32 : output.dtype;
+  split.inner *= SizeOf(output.dtype) / SizeOf(dtype);
   std::vector<int64_t> widths;
   for (const TensorType& operand : operands) widths.push_back(operand.shape[op.axis] * split.inner);
   return {[=](const StepArguments& arguments) {
     Band band{.rows = split.Outer(arguments.rows), .all_columns = split.size * split.inner};
     for (size_t k = 0; k < widths.size(); ++k) {
       band.columns = widths[k];
-      LaunchInsert(context.queue, band, output.dtype, arguments.inputs[k], arguments.output);
+      LaunchInsert(context.queue, band, dtype, arguments.inputs[k], arguments.output);
       band.first += band.columns;
     }
   }};
@@ -139,13 +137,22 @@ Step Prepare(const Pad& op, Operands operands, const TensorType& output, Context
 }
 
 Step Prepare(const Pool& op, Operands operands, const TensorType& output, Context context) {
+  if (IsEightBit(operands[0].dtype)) {
+    const TensorType input = operands[0].With(DType::kFloat32);
+    const TensorType result = output.With(DType::kFloat32);
+    StepChain chain;
+    AddConversion(chain, operands[0], input, context.queue);
+    chain.Add(Prepare(op, {&input, 1}, result, context), result.bytes());
+    AddConversion(chain, result, output, context.queue);
+    return std::move(chain).Build();
+  }
   const Geometry geometry = op.Slide(operands[0]);
   const bool mean = op.kind == PoolKind::kAverage;
   const int64_t depth = DepthOf(output);
   return {[=](const StepArguments& arguments) {
     const int64_t planes = arguments.rows * output.channels() / depth;
     if (CoversTheImage(geometry.height) && CoversTheImage(geometry.width)) {
-      LaunchReduction(context.queue, mean,
+      LaunchReduction(context.queue, mean ? ReduceKind::kMean : ReduceKind::kMax,
                       {planes, geometry.height.image * geometry.width.image, depth}, output.dtype,
                       arguments.inputs[0], arguments.output);
     } else {
@@ -173,7 +180,7 @@ Step Prepare(const Resize& op, Operands operands, const TensorType& output, Cont
 
 Step Prepare(const Softmax& op, Operands /*operands*/, const TensorType& output, Context context) {
   return {[=, split = AxisSplit(output, op.axis)](const StepArguments& arguments) {
-    LaunchSoftmax(context.queue, LinesOf(split, arguments), output.dtype, arguments.inputs[0],
+    LaunchSoftmax(context.queue, LinesOf(split, arguments.rows), output.dtype, arguments.inputs[0],
                   arguments.output);
   }};
 }

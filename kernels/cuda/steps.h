@@ -1,7 +1,7 @@
 #pragma once
 
 // One `Prepare` for each op. The convolutions have files of their own; the rest, which only hand
-// numbers to a launcher, are in steps.cc.
+// numbers to a launcher, are in steps.cc and general_steps.cc.
 
 #include "kernels/cuda/device/launchers.h"
 #include "kernels/ops/op.h"
@@ -10,6 +10,7 @@
 
 namespace convserve::cuda {
 
+class CublasLt;
 class Cudnn;
 class Engines;
 
@@ -17,6 +18,7 @@ class Engines;
 struct Context {
   Queue queue;
   const Cudnn& cudnn;
+  const CublasLt& cublas;
   Engines& engines;
   Fallbacks& fallbacks;
 };
@@ -40,6 +42,15 @@ Step Prepare(const ResidualConv2d& op, Operands operands, const TensorType& outp
              Context context);
 Step Prepare(const Resize& op, Operands operands, const TensorType& output, Context context);
 Step Prepare(const Softmax& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const Elementwise& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const MatMul& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const Normalize& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const Reduce& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const Scatter& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const Strided& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const Table& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const Take& op, Operands operands, const TensorType& output, Context context);
+Step Prepare(const TopK& op, Operands operands, const TensorType& output, Context context);
 Step Prepare(const Unfold& op, Operands operands, const TensorType& output, Context context);
 
 // Whether two types of one shape lay their elements out alike, as both formats do with one channel

@@ -45,7 +45,7 @@ TensorType Graph::TypeAt(ValueId value, int64_t rows) const {
   TensorType type = values[value].type;
   if (values[value].constant || reach == Reach::kWholeBatch) return type;
   if (reach == Reach::kElement) return {type.dtype, {rows}};
-  type.shape[0] = rows;
+  type.shape[0] = rows * values[value].per_sample;
   return type;
 }
 
@@ -66,8 +66,8 @@ void Graph::CheckRunnable(int64_t rows) const {
 int64_t Graph::ConstantBytes() const {
   std::set<const Constant*> seen;
   int64_t bytes = 0;
-  for (const auto& [type, constant, label] : values) {
-    if (constant && seen.insert(constant.get()).second) bytes += type.bytes();
+  for (const Value& value : values) {
+    if (value.constant && seen.insert(value.constant.get()).second) bytes += value.type.bytes();
   }
   return bytes;
 }
@@ -104,6 +104,16 @@ ValueId GraphBuilder::AddNode(Op op, std::vector<ValueId> operands) {
   Signature signature =
       std::visit([&](const auto& attributes) { return attributes.Infer(types(operands)); }, op);
   CheckSize("output", signature.output);
+  const size_t varying = signature.varying_operands;
+  const ValueId output = AddOrFold(op, operands, std::move(signature));
+  Node node{std::move(op), std::move(operands), output, varying};
+  if (!is_constant(output)) graph_.nodes.push_back(node);
+  if (observer_) observer_(node);
+  return output;
+}
+
+ValueId GraphBuilder::AddOrFold(const Op& op, const std::vector<ValueId>& operands,
+                                Signature signature) {
   std::vector<Value> constants;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (graph_.values[operands[i]].constant) {
@@ -112,6 +122,14 @@ ValueId GraphBuilder::AddNode(Op op, std::vector<ValueId> operands) {
       Refuse("operand {} must be a constant, since it is a weight or a bias", i);
     }
   }
+  if (const auto* quantized = std::get_if<QuantizedConv2d>(&op);
+      quantized && operands.size() == 3) {
+    quantized->CheckBias(types(operands), constants.back().view());
+  }
+  const auto is_empty = [](const Value& value) { return value.type.elements() == 0; };
+  if (folder_ && signature.output.elements() == 0 && std::ranges::any_of(constants, is_empty)) {
+    return AddConstant(MakeConstant(signature.output, ""));
+  }
   if (constants.size() == operands.size()) {
     if (std::holds_alternative<Reshape>(op)) {
       return AddValue({signature.output, constants[0].constant});
@@ -119,34 +137,47 @@ ValueId GraphBuilder::AddNode(Op op, std::vector<ValueId> operands) {
     if (folder_) return AddConstant(folder_(op, constants, signature));
   }
   multiply_adds_ += signature.multiply_adds;
-  graph_.reach = std::max(graph_.reach, ReachOf(signature, operands));
-  const ValueId output = AddValue({std::move(signature.output), nullptr, label_});
-  graph_.nodes.push_back({std::move(op), std::move(operands), output, signature.varying_operands});
-  return output;
+  int64_t per_sample = 0;
+  graph_.reach = std::max(graph_.reach, ReachOf(op, signature, operands, per_sample));
+  return AddValue({std::move(signature.output), nullptr, label_, std::max<int64_t>(per_sample, 1)});
 }
 
-// Rows are independent only if each varying operand has one for each row of the output, and each
-// constant is the same for all of them.
-Reach GraphBuilder::ReachOf(const Signature& signature,
-                            const std::vector<ValueId>& operands) const {
+// Rows are independent only if each varying operand has as many for each sample as the output, and
+// each constant is the same for all of them.
+Reach GraphBuilder::ReachOf(const Op& op, const Signature& signature,
+                            const std::vector<ValueId>& operands, int64_t& per_sample) const {
   const Shape& output = signature.output.shape;
-  bool varies = false;
   bool elements = signature.reach == Reach::kElement;
   bool samples = !output.empty();
   for (size_t i = 0; i < signature.varying_operands; ++i) {
-    const auto& [type, constant, label] = graph_.values[operands[i]];
+    const Value& value = graph_.values[operands[i]];
+    const TensorType& type = value.type;
     const bool repeats = signature.broadcasts && type.shape.size() < output.size();
-    if (constant) {
+    if (value.constant) {
       elements = elements && signature.broadcasts && type.elements() == 1;
       samples = samples && signature.broadcasts && (repeats || type.batch() == 1);
-    } else {
-      varies = true;
-      elements = elements && (!signature.broadcasts || type == signature.output);
-      samples = samples && !repeats && !type.shape.empty() && type.batch() == output[0];
+      continue;
     }
+    elements = elements && (!signature.broadcasts || type == signature.output);
+    samples = samples && !repeats && !type.shape.empty();
+    if (std::holds_alternative<Reshape>(op)) {
+      const int64_t each = value.per_sample * type.row_elements();
+      per_sample = each / signature.output.row_elements();
+      return samples && each % signature.output.row_elements() == 0 ? Reach::kSample
+                                                                    : Reach::kWholeBatch;
+    }
+    samples =
+        samples && type.batch() == output[0] && (per_sample == 0 || per_sample == value.per_sample);
+    per_sample = value.per_sample;
   }
-  if (varies && elements) return Reach::kElement;
-  return varies && samples ? std::max(signature.reach, Reach::kSample) : Reach::kWholeBatch;
+  if (per_sample > 0 && elements) return Reach::kElement;
+  return per_sample > 0 && samples ? std::max(signature.reach, Reach::kSample) : Reach::kWholeBatch;
+}
+
+std::optional<Node> GraphBuilder::producer(ValueId value) const {
+  const auto found = std::ranges::lower_bound(graph_.nodes, value, {}, &Node::output);
+  if (found == graph_.nodes.end() || found->output != value) return std::nullopt;
+  return *found;
 }
 
 // Inputs that never meet must still be cut into the same rows.
@@ -173,6 +204,7 @@ std::vector<TensorType> GraphBuilder::types(const std::vector<ValueId>& values) 
 GraphPointer GraphBuilder::Build(std::vector<ValueId> outputs) && {
   if (graph_.inputs.empty()) Refuse("the graph has no input");
   folder_ = nullptr;
+  observer_ = nullptr;
   std::vector<bool> unclaimed(graph_.values.size());
   for (const Node& node : graph_.nodes) unclaimed[node.output] = true;
   for (ValueId& output : outputs) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -28,6 +29,7 @@ struct Value {
   std::shared_ptr<const Constant> constant;  // null for inputs and the outputs of nodes
   // For messages: the part of a model's file that computes it. It may be null.
   std::shared_ptr<const std::string> label = nullptr;
+  int64_t per_sample = 1;  // how much of axis 0 each sample takes, in a graph that has samples
 
   Tensor view() const { return {type, reinterpret_cast<const std::byte*>(constant->bytes.data())}; }
 };
@@ -88,23 +90,31 @@ class GraphBuilder {
   ValueId AddDerived(const TensorType& type, std::span<const double> numbers);
   ValueId AddValue(Value value);
   ValueId AddNode(Op op, std::vector<ValueId> operands);
+  // Is told of each node once it is added, even one that was folded.
+  void SetObserver(std::function<void(const Node&)> observer) { observer_ = std::move(observer); }
   // For the outputs of the nodes that are added from now on.
   void SetLabel(std::shared_ptr<const std::string> label) { label_ = std::move(label); }
 
   Value value(ValueId value) const { return graph_.values[value]; }
   TensorType type(ValueId value) const { return graph_.values[value].type; }
+  bool is_constant(ValueId value) const { return graph_.values[value].constant != nullptr; }
+  // Nothing for an input or a constant.
+  std::optional<Node> producer(ValueId value) const;
   std::vector<TensorType> types(const std::vector<ValueId>& values) const;
 
   // There must be an input. An output that is an input, a constant or a repeat becomes a copy.
   GraphPointer Build(std::vector<ValueId> outputs) &&;
 
  private:
-  Reach ReachOf(const Signature& signature, const std::vector<ValueId>& operands) const;
+  ValueId AddOrFold(const Op& op, const std::vector<ValueId>& operands, Signature signature);
+  Reach ReachOf(const Op& op, const Signature& signature, const std::vector<ValueId>& operands,
+                int64_t& per_sample) const;
   Reach ReachOfInputs() const;
 
   Folder folder_;
   size_t most_nodes_;
   Graph graph_;
+  std::function<void(const Node&)> observer_;
   std::shared_ptr<const std::string> label_;
   int64_t derived_bytes_ = 0;
   double multiply_adds_ = 0;

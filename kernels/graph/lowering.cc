@@ -15,14 +15,14 @@ int64_t FromTheStart(int64_t axis, const TensorType& type) {
   return axis < 0 && axis + std::ssize(type.shape) >= 0 ? axis + std::ssize(type.shape) : axis;
 }
 
+}  // namespace
+
 ValueId Reinterpret(GraphBuilder& builder, ValueId value, const Shape& shape, Format format) {
   Op op = Reshape{shape, format, shape.empty()};
   Shape& tail = std::get<Reshape>(op).tail;
   if (!tail.empty()) tail.erase(tail.begin());
   return builder.AddNode(std::move(op), {value});
 }
-
-}  // namespace
 
 ValueId InFormat(GraphBuilder& builder, ValueId value, Format format) {
   const TensorType type = builder.type(value);

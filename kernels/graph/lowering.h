@@ -19,6 +19,10 @@ ValueId AddConv2d(GraphBuilder& builder, Conv2d op, PadMode mode, std::vector<Va
 // converted to the dtype of the other operand.
 ValueId AddBinary(GraphBuilder& builder, BinaryKind kind, ValueId a, ValueId b);
 
+// The same bytes under another shape and format. The size of axis 0 follows from the rest.
+ValueId Reinterpret(GraphBuilder& builder, ValueId value, const Shape& shape,
+                    Format format = Format::kContiguous);
+
 // The elements, in N, C, H, W order whatever the format, under `shape`. One axis may be -1.
 ValueId AddReshape(GraphBuilder& builder, ValueId input, Shape shape);
 

@@ -17,14 +17,4 @@ struct Binary {
   void AddTo(Hasher& hasher) const;
 };
 
-// The loops that walk an output in the order of its bytes, outermost first, and how far each
-// operand moves on each, in elements. Axes are merged where they can be, and there is at
-// least one loop.
-struct Broadcast {
-  Broadcast(Operands operands, const TensorType& output);
-
-  Shape sizes;
-  std::array<Shape, 2> strides;
-};
-
 }  // namespace convserve

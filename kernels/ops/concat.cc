@@ -19,9 +19,7 @@ Signature Concat::Infer(Operands operands) const {
     total += operand.shape[axis];
   }
   output.shape[axis] = total;
-  return {.output = output,
-          .reach = axis == 0 ? Reach::kWholeBatch : Reach::kSample,
-          .varying_operands = operands.size()};
+  return {.output = output, .reach = ReachAlong(axis), .varying_operands = operands.size()};
 }
 
 void Concat::AddTo(Hasher& hasher) const {

@@ -18,6 +18,7 @@ Signature Pad::Infer(Operands operands) const {
   CheckOperandCount("pad", operands, 1, 1);
   TensorType output = operands[0];
   CheckImage("input", output);
+  CheckForImages("input", output);
   if (mode == PadMode::kConstant) {
     CheckSides("padding", sides, -kMaxWindowValue);
     ValueBits(output.dtype);  // Refuses a value that the dtype cannot hold.

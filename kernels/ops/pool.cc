@@ -43,7 +43,8 @@ Signature Pool::Infer(Operands operands) const {
   CheckOperandCount("pooling", operands, 1, 1);
   TensorType output = operands[0];
   CheckImage("input", output);
-  CheckFloat("input", output);
+  if (!IsEightBit(output.dtype)) CheckFloat("input", output);
+  if (IsEightBit(output.dtype) && kind == PoolKind::kAverage) output.dtype = DType::kFloat32;
   const Geometry geometry = Slide(output);
   double taps = 1;
   for (const Axis& axis : {geometry.height, geometry.width}) {

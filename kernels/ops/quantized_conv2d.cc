@@ -11,7 +11,7 @@ namespace convserve {
 namespace {
 
 void CheckEightBit(std::string_view field, DType dtype) {
-  if (dtype != DType::kInt8 && dtype != DType::kUInt8) {
+  if (!IsEightBit(dtype)) {
     Refuse("{} is {}; expected int8 or uint8", field, Name(dtype));
   }
 }
@@ -51,6 +51,14 @@ void Check(const Requantization& requantization, int64_t channels) {
   }
 }
 
+int64_t LargestProduct(const QuantizedConv2d& op, Operands operands) {
+  int64_t weight = 0;
+  for (const int32_t zero_point : op.w_zero_point) {
+    weight = std::max(weight, CheckZeroPoint("w_zero_point", zero_point, operands[1].dtype));
+  }
+  return weight * CheckZeroPoint("x_zero_point", op.x_zero_point, operands[0].dtype);
+}
+
 }  // namespace
 
 float Requantization::Multiplier(int64_t channel) const {
@@ -66,6 +74,17 @@ int32_t QuantizedConv2d::WeightZeroPoint(int64_t channel) const {
   return w_zero_point[w_zero_point.size() == 1 ? 0 : channel];
 }
 
+void QuantizedConv2d::CheckBias(Operands operands, const Tensor& bias) const {
+  const int64_t room = INT32_MAX - LargestProduct(*this, operands) * operands[1].row_elements();
+  for (const int64_t value : std::span(bias.as<int32_t>(), bias.type.elements())) {
+    if (requantization || std::abs(value) <= room) continue;
+    Refuse(
+        "bias has {}, which could overflow the int32 output; with this weight's shape and these "
+        "zero points the limit is {}",
+        value, room);
+  }
+}
+
 Signature QuantizedConv2d::Infer(Operands operands) const {
   Signature signature = convolution.Infer(operands);
   const TensorType& weight = operands[1];
@@ -75,13 +94,7 @@ Signature QuantizedConv2d::Infer(Operands operands) const {
     Refuse("bias.dtype is {}; expected int32", Name(operands[2].dtype));
   }
   CheckPerChannel("w_zero_point", w_zero_point.size(), weight.shape[0]);
-  int64_t largest_weight = 0;
-  for (const int32_t zero_point : w_zero_point) {
-    largest_weight =
-        std::max(largest_weight, CheckZeroPoint("w_zero_point", zero_point, weight.dtype));
-  }
-  const int64_t largest_product =
-      largest_weight * CheckZeroPoint("x_zero_point", x_zero_point, operands[0].dtype);
+  const int64_t largest_product = LargestProduct(*this, operands);
   const int64_t most_terms = std::numeric_limits<int32_t>::max() / largest_product;
   if (weight.row_elements() > most_terms) {
     Refuse(

@@ -25,7 +25,7 @@ struct Requantization {
 
 // The sum of (x - x_zero_point) * (w - w_zero_point), plus an int32 bias. Input and weight are each
 // int8 or uint8, and the border holds x_zero_point. Infer refuses a sum of products that could
-// overflow; adding the bias wraps modulo 2^32.
+// overflow. Adding the bias is exact, if an int32 output has passed CheckBias.
 struct QuantizedConv2d {
   Convolution convolution;
   int32_t x_zero_point = 0;
@@ -33,6 +33,8 @@ struct QuantizedConv2d {
   std::optional<Requantization> requantization;  // Without it, the output is int32.
 
   int32_t WeightZeroPoint(int64_t channel) const;
+  // Refuses a bias that could carry an int32 output past its range. `operands` have passed Infer.
+  void CheckBias(Operands operands, const Tensor& bias) const;
   Signature Infer(Operands operands) const;
   void AddTo(Hasher& hasher) const;
 };

@@ -11,13 +11,13 @@ namespace convserve {
 // Where a value halfway between two integers goes. kHalfUp is toward positive infinity.
 enum class Rounding : uint8_t { kHalfEven, kHalfUp, kHalfAway };
 
-// Turns a quantized convolution's sum, bias included, into int8 or uint8. `multiplier` is finite.
+// Turns a quantized convolution's sum and bias into int8 or uint8. `multiplier` is finite.
 template <typename Output>
-CONVSERVE_PORTABLE Output Requantize(int32_t sum, float multiplier, Rounding rounding,
+CONVSERVE_PORTABLE Output Requantize(int32_t sum, int32_t bias, float multiplier, Rounding rounding,
                                      int32_t zero_point) {
   // Clamping first keeps the cast defined, and stops the product from being fused into the
   // subtraction below, which would skip its rounding. Plain comparisons let a CPU loop vectorise.
-  float scaled = static_cast<float>(sum) * multiplier;
+  float scaled = static_cast<float>(static_cast<double>(sum) + bias) * multiplier;
   scaled = scaled < -512.0F ? -512.0F : scaled;
   scaled = scaled > 512.0F ? 512.0F : scaled;
   float rounded = rintf(scaled);

@@ -15,8 +15,7 @@ Signature Reshape::Infer(Operands operands) const {
     Refuse("input {} does not fill whole rows of {}", ToString(input.shape), ToString(tail));
   }
   CheckFormat(format, output.shape);
-  const bool keeps_samples = input.row_elements() == output.row_elements();
-  return {.output = output, .reach = keeps_samples ? Reach::kSample : Reach::kWholeBatch};
+  return {.output = output};  // The graph sees whether each sample fills whole rows.
 }
 
 void Reshape::AddTo(Hasher& hasher) const {

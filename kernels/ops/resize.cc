@@ -29,6 +29,35 @@ double Tidy(double place, double input) {
   return std::abs(place - nearest) <= 0x1p-50 * input ? nearest : place;
 }
 
+float RoughPlace(Coordinates coordinates, float index, float input, float size, float scale) {
+  const float centre = (index + 0.5F) / scale;
+  switch (coordinates) {
+    case Coordinates::kHalfPixel: return centre - 0.5F;
+    case Coordinates::kPytorchHalfPixel: return size > 1 ? centre - 0.5F : 0;
+    case Coordinates::kHalfPixelSymmetric:
+      return static_cast<float>(input / 2 * (1 - size / (scale * input)) + (index + 0.5) / scale -
+                                0.5);
+    case Coordinates::kAlignCorners: return size > 1 ? index * (input - 1) / (size - 1) : 0;
+    case Coordinates::kAsymmetric: break;
+  }
+  return index / scale;
+}
+
+void FindAlong(const Resize& op, double input, double scale, std::span<ResizeSource> sources) {
+  const auto size = static_cast<double>(sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const double exact = Place(op.coordinates, i, input, size, scale > 0 ? scale * input : size);
+    const double found = op.in_float32 ? PlaceInFloat32(op.coordinates, i, input, size,
+                                                        scale > 0 ? scale : size / input)
+                                       : Tidy(exact, input);
+    const double place = std::clamp(Snap(op.interpolation, found), 0.0, input - 1);
+    sources[i] = {static_cast<int32_t>(place), static_cast<int32_t>(std::ceil(place)),
+                  static_cast<float>(place - std::floor(place))};
+  }
+}
+
+}  // namespace
+
 double Snap(Interpolation interpolation, double place) {
   switch (interpolation) {
     case Interpolation::kFloor: return std::floor(place);
@@ -40,17 +69,11 @@ double Snap(Interpolation interpolation, double place) {
   return place;
 }
 
-void FindAlong(const Resize& op, double input, double scale, std::span<ResizeSource> sources) {
-  const auto size = static_cast<double>(sources.size());
-  for (size_t i = 0; i < sources.size(); ++i) {
-    const double exact = Place(op.coordinates, i, input, size, scale > 0 ? scale * input : size);
-    const double place = std::clamp(Snap(op.interpolation, Tidy(exact, input)), 0.0, input - 1);
-    sources[i] = {static_cast<int32_t>(place), static_cast<int32_t>(std::ceil(place)),
-                  static_cast<float>(place - std::floor(place))};
-  }
+float PlaceInFloat32(Coordinates coordinates, float index, float input, float size, float scale) {
+  const float place = RoughPlace(coordinates, index, input, size, scale);
+  const float halfway = std::floor(place) + 0.5F;
+  return std::abs(place - halfway) <= 1e-6F ? halfway : place;
 }
-
-}  // namespace
 
 int64_t ScaledSize(int64_t size, double scale) {
   const double scaled = std::floor(static_cast<double>(size) * scale);
@@ -79,8 +102,8 @@ Signature Resize::Infer(Operands operands) const {
 }
 
 void Resize::AddTo(Hasher& hasher) const {
-  const auto& [its_size, its_interpolation, its_coordinates, its_scale] = *this;
-  hasher.Add(its_size, its_interpolation, its_coordinates, its_scale);
+  const auto& [its_size, its_interpolation, its_coordinates, its_scale, its_in_float32] = *this;
+  hasher.Add(its_size, its_interpolation, its_coordinates, its_scale, its_in_float32);
 }
 
 }  // namespace convserve

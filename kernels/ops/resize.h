@@ -28,12 +28,22 @@ struct Resize {
   Coordinates coordinates = Coordinates::kHalfPixel;
   // Height, then width: the factors that `size` was rounded down from, or 0 if it was given.
   std::array<double, 2> scale{};
+  // Places are worked out as ONNX Runtime does, by PlaceInFloat32. Otherwise they are exact.
+  bool in_float32 = false;
 
   // Fills in where each output row, and then each output column, reads.
   void FindSources(Extent input, std::span<ResizeSource> sources) const;
   Signature Infer(Operands operands) const;
   void AddTo(Hasher& hasher) const;
 };
+
+// Where output pixel `index` of `size` lies among `input` pixels. Each step is rounded to float32,
+// which decides the nearest pixel where a place is all but whole: 1 / float32(1/3) is 3.
+// A place within 1e-6 of halfway is a tie.
+float PlaceInFloat32(Coordinates coordinates, float index, float input, float size, float scale);
+
+// The pixel that `interpolation` takes for a place, or else the place.
+double Snap(Interpolation interpolation, double place);
 
 // size * scale, rounded down. Refuses a scale that leaves no pixel, or too many.
 int64_t ScaledSize(int64_t size, double scale);

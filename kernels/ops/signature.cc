@@ -25,6 +25,18 @@ void CheckFloat(std::string_view field, const TensorType& type) {
   }
 }
 
+void CheckForImages(std::string_view field, const TensorType& type) {
+  if (!IsForImages(type.dtype)) {
+    Refuse("{}.dtype is {}; expected a float, int8, uint8 or int32", field, Name(type.dtype));
+  }
+}
+
+void CheckContiguous(Operands operands) {
+  for (const TensorType& operand : operands) {
+    if (operand.format != Format::kContiguous) Refuse("{} must be contiguous", ToString(operand));
+  }
+}
+
 void CheckAxis(int64_t axis, const TensorType& input) {
   if (axis < 0 || axis >= std::ssize(input.shape)) {
     Refuse("the axis is {}, but input {} has {} axes", axis, ToString(input.shape),

@@ -11,6 +11,8 @@ namespace convserve {
 // How far from an output element the inputs that it reads can lie. It decides how requests batch.
 enum class Reach { kElement, kSample, kWholeBatch };
 
+constexpr Reach ReachAlong(int64_t axis) { return axis == 0 ? Reach::kWholeBatch : Reach::kSample; }
+
 // What an op's `Infer` learns from its attributes and the types of its operands.
 struct Signature {
   TensorType output;
@@ -30,6 +32,8 @@ using Operands = std::span<const TensorType>;
 void CheckOperandCount(std::string_view op, Operands operands, size_t least, size_t most);
 void CheckImage(std::string_view field, const TensorType& type);
 void CheckFloat(std::string_view field, const TensorType& type);
+void CheckForImages(std::string_view field, const TensorType& type);
+void CheckContiguous(Operands operands);
 void CheckAxis(int64_t axis, const TensorType& input);
 void CheckFormat(Format format, const Shape& shape);
 

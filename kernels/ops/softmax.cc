@@ -6,7 +6,7 @@ Signature Softmax::Infer(Operands operands) const {
   CheckOperandCount("softmax", operands, 1, 1);
   CheckFloat("input", operands[0]);
   CheckAxis(axis, operands[0]);
-  return {.output = operands[0], .reach = axis == 0 ? Reach::kWholeBatch : Reach::kSample};
+  return {.output = operands[0], .reach = ReachAlong(axis)};
 }
 
 void Softmax::AddTo(Hasher& hasher) const {

@@ -10,6 +10,7 @@ Signature Unfold::Infer(Operands operands) const {
   CheckOperandCount("unfold", operands, 1, 1);
   const TensorType& input = operands[0];
   CheckImage("input", input);
+  CheckForImages("input", input);
   const auto [height, width] = Slide(input);
   const int64_t rows =
       CheckedProduct("the output's row count", input.channels(), kernel.height * kernel.width);

@@ -16,9 +16,10 @@ enum class Fallback {
   kEngine,       // One of a library's engines was given up.
   kRelu,         // An engine loses NaN, so relu is a launch of its own.
   kConvolution,  // The library has no engine, so our general kernel runs.
+  kMatMul,       // Likewise.
 };
-inline constexpr std::array<std::string_view, 4> kFallbackNames = {"replay", "engine", "relu",
-                                                                   "convolution"};
+inline constexpr std::array<std::string_view, 5> kFallbackNames = {"replay", "engine", "relu",
+                                                                   "convolution", "matmul"};
 
 // Counts them, and tells a listener. Thread-safe once Listen has been called.
 class Fallbacks {

@@ -6,7 +6,18 @@
 
 namespace convserve {
 
-enum class DType : uint8_t { kFloat32, kFloat16, kBFloat16, kInt8, kUInt8, kInt32 };
+// float64 is for arithmetic inside a model, as exporters write it for sizes. No call carries it.
+enum class DType : uint8_t {
+  kFloat32,
+  kFloat16,
+  kBFloat16,
+  kInt8,
+  kUInt8,
+  kInt32,
+  kInt64,
+  kBool,
+  kFloat64
+};
 
 // Storage for the 16-bit floats. Arithmetic on them is done in float32.
 struct Float16 {
@@ -14,6 +25,11 @@ struct Float16 {
 };
 struct BFloat16 {
   uint16_t bits;
+};
+
+// Any byte but 0 is true.
+struct Bool {
+  uint8_t bits;
 };
 
 // Calls `visit(std::type_identity<T>{})` with the C++ type that stores `dtype`.
@@ -26,35 +42,40 @@ constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visit) {
     case DType::kInt8: return visit(std::type_identity<int8_t>{});
     case DType::kUInt8: return visit(std::type_identity<uint8_t>{});
     case DType::kInt32: return visit(std::type_identity<int32_t>{});
+    case DType::kInt64: return visit(std::type_identity<int64_t>{});
+    case DType::kBool: return visit(std::type_identity<Bool>{});
+    case DType::kFloat64: return visit(std::type_identity<double>{});
   }
   __builtin_unreachable();
 }
 
 constexpr int64_t SizeOf(DType dtype) {
-  switch (dtype) {
-    case DType::kInt8:
-    case DType::kUInt8: return 1;
-    case DType::kFloat16:
-    case DType::kBFloat16: return 2;
-    case DType::kFloat32:
-    case DType::kInt32: return 4;
-  }
-  __builtin_unreachable();
+  return VisitDType(dtype, []<typename T>(std::type_identity<T>) { return int64_t{sizeof(T)}; });
 }
 
 // As VisitDType, with the unsigned integer of the same size, for code that only moves elements.
+// It is for the ops on images, which refuse the dtypes of 8 bytes.
 template <typename Visitor>
 constexpr decltype(auto) VisitBits(DType dtype, Visitor&& visit) {
   switch (SizeOf(dtype)) {
     case 1: return visit(std::type_identity<uint8_t>{});
     case 2: return visit(std::type_identity<uint16_t>{});
-    default: return visit(std::type_identity<uint32_t>{});
+    case 4: return visit(std::type_identity<uint32_t>{});
+    default: __builtin_trap();
   }
 }
 
+// One of the three that networks compute in.
 constexpr bool IsFloat(DType dtype) {
   return dtype == DType::kFloat32 || dtype == DType::kFloat16 || dtype == DType::kBFloat16;
 }
+
+constexpr bool IsReal(DType dtype) { return IsFloat(dtype) || dtype == DType::kFloat64; }
+
+constexpr bool IsEightBit(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+
+// Whether the kernels for images convert it.
+constexpr bool IsForImages(DType dtype) { return dtype <= DType::kInt32; }
 
 constexpr std::string_view Name(DType dtype) {
   switch (dtype) {
@@ -64,6 +85,9 @@ constexpr std::string_view Name(DType dtype) {
     case DType::kInt8: return "int8";
     case DType::kUInt8: return "uint8";
     case DType::kInt32: return "int32";
+    case DType::kInt64: return "int64";
+    case DType::kBool: return "bool";
+    case DType::kFloat64: return "float64";
   }
   __builtin_unreachable();
 }

@@ -13,6 +13,8 @@
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+
+#include <limits>
 #endif
 
 namespace convserve {
@@ -89,17 +91,21 @@ CONVSERVE_PORTABLE float RoundToOdd(double value) {
 }
 
 template <typename T>
-inline constexpr int32_t kLowest = std::is_signed_v<T> ? -(int64_t{1} << (8 * sizeof(T) - 1)) : 0;
+inline constexpr auto kLowest = +std::numeric_limits<T>::min();
 template <typename T>
-inline constexpr int32_t kHighest = (int64_t{1} << (8 * sizeof(T))) - 1 + kLowest<T>;
+inline constexpr auto kHighest = +std::numeric_limits<T>::max();
 
 // Rounds to nearest, ties to even. An integer result saturates, and NaN becomes 0 in it.
 template <typename To, typename From>
 CONVSERVE_PORTABLE To Convert(From from) {
   if constexpr (std::is_same_v<To, From>) {
     return from;
+  } else if constexpr (std::is_same_v<From, Bool>) {
+    return Convert<To>(static_cast<uint8_t>(from.bits != 0));
   } else if constexpr (std::is_class_v<From>) {
     return Convert<To>(ToFloat(from));
+  } else if constexpr (std::is_same_v<To, Bool>) {
+    return {static_cast<uint8_t>(from != 0)};
   } else if constexpr (std::is_floating_point_v<To>) {
     return static_cast<To>(from);
   } else if constexpr (std::is_integral_v<To>) {
@@ -110,7 +116,7 @@ CONVSERVE_PORTABLE To Convert(From from) {
     } else {
       return std::isnan(from) ? To{0} : static_cast<To>(std::rint(from));
     }
-  } else if constexpr (std::is_same_v<From, double> || std::is_same_v<From, int32_t>) {
+  } else if constexpr (sizeof(From) == 8 || std::is_same_v<From, int32_t>) {
     return Convert<To>(RoundToOdd(static_cast<double>(from)));
   } else if constexpr (std::is_same_v<To, Float16>) {
     return RoundToFloat16(static_cast<float>(from));

@@ -14,10 +14,12 @@ std::string NumbersToBytes(std::string_view field, std::span<const double> numbe
     for (size_t i = 0; i < numbers.size(); ++i) {
       const T element = Convert<T>(numbers[i]);
       if constexpr (std::is_integral_v<T>) {
-        if (element != numbers[i]) {
+        if (static_cast<double>(element) != numbers[i]) {
           Refuse("{} has {}; {} holds whole numbers from {} to {}", field, numbers[i], Name(dtype),
                  kLowest<T>, kHighest<T>);
         }
+      } else if constexpr (std::is_same_v<T, Bool>) {
+        if (element.bits != numbers[i]) Refuse("{} has {}; bool holds 0 and 1", field, numbers[i]);
       }
       std::memcpy(&bytes[i * sizeof(T)], &element, sizeof(T));
     }
@@ -36,6 +38,15 @@ std::vector<double> ToNumbers(const Tensor& tensor) {
   std::vector<double> numbers(tensor.type.elements());
   BytesToNumbers(tensor, numbers.data());
   return numbers;
+}
+
+std::vector<int64_t> ToIntegers(const Tensor& tensor) {
+  std::vector<int64_t> integers(tensor.type.elements());
+  VisitDType(tensor.type.dtype, [&]<typename T>(std::type_identity<T>) {
+    std::transform(tensor.as<T>(), tensor.as<T>() + integers.size(), integers.begin(),
+                   Convert<int64_t, T>);
+  });
+  return integers;
 }
 
 std::shared_ptr<const Constant> FromNumbers(const TensorType& type,

@@ -14,10 +14,12 @@ namespace convserve {
 // cannot hold exactly is refused by the name of `field`.
 std::string NumbersToBytes(std::string_view field, std::span<const double> numbers, DType dtype);
 
-// Writes the tensor's elements, exactly and in the order of their bytes, to `numbers`.
+// Writes the tensor's elements, in the order of their bytes, to `numbers`. That is exact, but for
+// an int64 past 2^53.
 void BytesToNumbers(const Tensor& tensor, double* numbers);
 
 std::vector<double> ToNumbers(const Tensor& tensor);
+std::vector<int64_t> ToIntegers(const Tensor& tensor);
 std::shared_ptr<const Constant> FromNumbers(const TensorType& type,
                                             std::span<const double> numbers);
 

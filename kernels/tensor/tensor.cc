@@ -38,6 +38,21 @@ Shape AxesInMemory(const TensorType& type) {
   return axes;
 }
 
+Shape StridesOf(const TensorType& type) {
+  Shape strides(type.shape.size());
+  const Shape order = AxesInMemory(type);
+  int64_t stride = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); stride *= type.shape[*axis++]) {
+    strides[*axis] = stride;
+  }
+  return strides;
+}
+
+int64_t Product(const Shape& shape, size_t first, size_t end) {
+  return std::accumulate(shape.begin() + first, shape.begin() + std::min(end, shape.size()),
+                         int64_t{1}, std::multiplies<>());
+}
+
 AxisSplit::AxisSplit(const TensorType& type, int64_t axis)
     : size(type.shape[axis]), all_rows(type.batch()) {
   int64_t* side = &outer;

@@ -48,6 +48,12 @@ struct TensorType {
 // The axes from the one that varies slowest in memory to the one that varies fastest.
 Shape AxesInMemory(const TensorType& type);
 
+// How far apart neighbours along each axis lie, in elements.
+Shape StridesOf(const TensorType& type);
+
+// The elements under axes [first, end).
+int64_t Product(const Shape& shape, size_t first = 0, size_t end = kMaxRank + 1);
+
 // A tensor's memory as [outer, size, inner], where `size` is that of one axis.
 struct AxisSplit {
   AxisSplit(const TensorType& type, int64_t axis);

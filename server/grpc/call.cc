@@ -213,7 +213,7 @@ class Call final : public grpc::ServerGenericBidiReactor {
   }
 
   void Send(const v1::Stats& stats) {
-    const wire::Reply reply = work_.encode(outputs_, stats);
+    const wire::Reply reply = work_.Finish(outputs_, stats);
     reply_ = grpc::ByteBuffer(reply.slices().data(), reply.slices().size());
     core_.metrics.CountCall(method_, grpc::OK, Clock::now() - arrival_, received_bytes_,
                             reply.size());

@@ -1,14 +1,11 @@
 #include "server/models/model.h"
 
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <set>
 #include <utility>
 
-#include "kernels/cpu/folder.h"
-#include "kernels/graph/passes/passes.h"
-#include "kernels/graph/rewriter.h"
 #include "kernels/tensor/error.h"
-#include "server/models/onnx/network.h"
 #include "server/scheduler/slow_lane.h"
 
 namespace convserve {
@@ -19,154 +16,173 @@ using onnx::kOpenAxis;
 // What a graph's value costs beside a constant's bytes.
 constexpr int64_t kValueBytes = 512;
 
-// Sizes for the open axes, since the graph cannot be checked without any.
+// Sizes for the open axes, at which a model may be warmed.
 struct Guess {
-  int64_t batch;
   int64_t channels;
   int64_t side;
+  bool channels_last = false;  // for an image whose file does not tell
+  int64_t samples = 1;
 };
-
 // Small first: it must suit the model's strides or its linear layer, but is otherwise arbitrary.
-constexpr auto kGuesses = std::to_array<Guess>(
-    {{1, 3, 64}, {1, 3, 224}, {1, 3, 256}, {1, 3, 32}, {1, 1, 64}, {1, 1, 28}, {2, 3, 64}});
+constexpr auto kGuesses = std::to_array<Guess>({{3, 64},
+                                                {3, 224},
+                                                {3, 256},
+                                                {3, 48},
+                                                {3, 32},
+                                                {1, 64},
+                                                {1, 28},
+                                                {3, 224, true},
+                                                {1, 28, true},
+                                                {3, 224, false, 2}});
 
 std::vector<Shape> Guessed(const onnx::Network& network, Guess guess) {
   std::vector<Shape> shapes;
   for (const auto& input : network.inputs) {
     Shape& shape = shapes.emplace_back(input.shape);
+    const bool last = shape.size() == 4 && shape[1] == kOpenAxis &&
+                      (shape[3] == kOpenAxis ? guess.channels_last : shape[3] <= 4);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const bool channels = axis == 1 && shape.size() == 4 && shape[3] != 3;
-      if (shape[axis] != kOpenAxis) continue;
-      shape[axis] = axis == 0 ? guess.batch : channels ? guess.channels : guess.side;
+      const bool channels = shape.size() == 4 && axis == (last ? 3 : 1);
+      if (shape[axis] == kOpenAxis)
+        shape[axis] = axis == 0 ? guess.samples : channels ? guess.channels : guess.side;
     }
   }
   return shapes;
 }
 
-// How many inputs have an open axis among [first, end).
-size_t CountOpen(const onnx::Network& network, size_t first, size_t end) {
-  return std::ranges::count_if(network.inputs, [&](const auto& input) {
+// Whether an input has an open axis from `first` on.
+bool HasOpenAxis(const onnx::Network& network, size_t first) {
+  return std::ranges::any_of(network.inputs, [&](const auto& input) {
     const Shape& shape = input.shape;
-    for (size_t axis = first; axis < std::min(end, shape.size()); ++axis) {
-      if (shape[axis] == kOpenAxis) return true;
-    }
-    return false;
+    return std::count(shape.begin() + std::min(first, shape.size()), shape.end(), kOpenAxis) > 0;
   });
 }
 
-// Puts a graph behind a conversion of each input from another type.
-class Adapter final : public Rewriter {
- public:
-  Adapter(const Graph& original, std::span<const TensorType> types)
-      : Rewriter(original), types_(types) {}
-
- private:
-  ValueId AddInput(size_t index, const TensorType& wanted) override {
-    const ValueId input = builder.AddInput(types_[index]);
-    if (types_[index] == wanted) return input;
-    return builder.AddNode(Clone{wanted.dtype, wanted.format}, {input});
-  }
-
-  std::span<const TensorType> types_;
-};
-
 }  // namespace
+
+Digest Model::Key::Hash() const {
+  Hasher hasher;
+  hasher.Add(types, by_sample);
+  for (const auto& [index, constant] : overrides) hasher.Add(index, constant->id);
+  return hasher.Finish();
+}
 
 Model::Model(std::istream& bytes, const std::filesystem::path& path, ModelSettings settings,
              Runners runners)
     : settings_(settings),
-      network_(
-          std::make_unique<onnx::Network>(onnx::ReadNetwork(bytes, path, settings.budget.total))),
-      first_(ImportFirst()),
+      network_(onnx::ReadNetwork(bytes, path, settings.budget.total)),
       variants_(settings.budget.model_variants()) {
-  const GraphPointer exact = first_.graph;
-  first_.graph = ForDevice(*WithPrecision(*exact, settings.precision));
+  CompileFirst();
   DescribePorts();
+  if (!first_.graph) return;
+
+  const GraphPointer exact = first_.graph;
+  first_.FitDevice(settings);
   for (const Value& value : first_.graph->values) {
     if (value.constant) weights_.emplace(value.constant->id, value.constant);
   }
-  const bool one_size = CountOpen(*network_, batched() ? 1 : 0, kMaxRank) == 0;
-  if (one_size) network_.reset();
-  check_ = WarmUp(*first_.graph, exact, one_size && batched(), settings, runners);
+  const auto named_alike = [&](const auto& input) {
+    return input.first_axis == network_.inputs[0].first_axis;
+  };
+  const bool one_batch =
+      network_.inputs.size() == 1 || !HasOpenAxis(network_, 0) ||
+      (!network_.inputs[0].first_axis.empty() && std::ranges::all_of(network_.inputs, named_alike));
+  if (!HasOpenAxis(network_, batched() && one_batch ? 1 : 0) && network_.defaults.empty()) {
+    network_.steps = {};
+    network_.initializers = {};
+  }
+  check_ = WarmUp(*first_.graph, exact,
+                  HasOpenAxis(network_, 1) ? Sizes::kGuessed
+                  : batched()              ? Sizes::kEveryBatch
+                                           : Sizes::kOne,
+                  settings, runners);
 }
 
-Model::~Model() = default;
-
-Model::Variant Model::ImportFirst() const {
-  std::vector<std::vector<Shape>> tried;
-  std::string refusal;
-  for (const Guess& guess : kGuesses) {
-    const std::vector<Shape> shapes = Guessed(*network_, guess);
-    if (std::ranges::count(tried, shapes) > 0) continue;
-    try {
-      return Import(shapes);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::kInvalidArgument) throw;
-      if (tried.empty()) refusal = error.what();
-    }
-    if (!network_->problems.empty()) Refuse("{}", refusal);
-    tried.push_back(shapes);
+std::string Model::WhyNoSamples() const {
+  for (const auto& input : network_.inputs) {
+    if (input.shape.empty()) return fmt::format("input {} has no axes", Quoted(input.name));
+    if (input.shape[0] == network_.inputs[0].shape[0]) continue;
+    return fmt::format("inputs {} and {} differ on axis 0", Quoted(network_.inputs[0].name),
+                       Quoted(input.name));
   }
-  if (CountOpen(*network_, 1, kMaxRank) == 0) Refuse("{}", refusal);
-  Refuse(
-      "{}. That is for input {}, and {} other sizes failed too; if the model needs one size, "
-      "export it with that",
-      refusal, ToString(tried[0][0]), tried.size() - 1);
+  return "";
+}
+
+// A fault that is the same at every guess is the model's own. Any other may be the guess's.
+void Model::CompileFirst() {
+  std::set<std::vector<Shape>> tried;
+  std::set<std::string> faults;
+  for (const Guess& guess : kGuesses) {
+    const std::vector<Shape> shapes = Guessed(network_, guess);
+    if (!tried.insert(shapes).second) continue;
+    try {
+      unbatched_ = guess.samples == 1 ? WhyNoSamples() : "it does not take one sample: " + cold_;
+      CompileAt(shapes);
+      return cold_.clear();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kInvalidArgument || !network_.problems.empty()) throw;
+      faults.insert(error.what());
+      if (cold_.empty()) cold_ = fmt::format("for input {}, {}", ToString(shapes[0]), error.what());
+    }
+  }
+  if (faults.size() == 1) Refuse("{}", *faults.begin());
+  unbatched_ = "no guess at its open sizes fits it, so each call's own sizes decide";
+}
+
+void Model::CompileAt(const std::vector<Shape>& shapes) {
+  for (const bool by_sample : {true, false}) {
+    if (by_sample != batched()) continue;
+    first_key_ = {.by_sample = by_sample};
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      first_key_.types.push_back(
+          {onnx::DTypeOf(network_.inputs[i].element).value_or(DType{}), shapes[i]});
+      if (by_sample) first_key_.types[i].shape[0] = 1;
+    }
+    first_ = Import(first_key_);
+    if (by_sample) unbatched_ = first_.unbatched;
+  }
 }
 
 void Model::DescribePorts() {
-  const Graph& graph = *first_.graph;
-  for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    const auto& declared = network_->inputs[i];
-    const TensorType& type = first_types_.emplace_back(graph.values[graph.inputs[i]].type);
-    inputs_.push_back({declared.name, {type.dtype, declared.shape}});
+  for (const auto& input : network_.inputs) {
+    inputs_.push_back({input.name, {*onnx::DTypeOf(input.element), input.shape}});
     if (batched()) inputs_.back().type.shape[0] = kOpenAxis;
   }
-  const bool varies = CountOpen(*network_, batched() ? 1 : 0, kMaxRank) > 0;
-  for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    const Shape& declared = network_->outputs[i].shape;
-    TensorType type = graph.values[graph.outputs[i]].type;
+  const bool varies = HasOpenAxis(network_, batched() ? 1 : 0);
+  for (size_t i = 0; const auto& output : network_.outputs) {
+    const Shape& declared = output.shape;
+    TensorType type{onnx::DTypeOf(output.element).value_or(DType::kFloat32), declared};
+    if (first_.graph) type = first_.graph->values[first_.graph->outputs[i++]].type;
+    if (type.dtype == DType::kFloat64)
+      Refuse("output {}: it is float64, a dtype that we lack", Quoted(output.name));
     for (size_t axis = 0; axis < type.shape.size(); ++axis) {
       const bool promised = axis < declared.size() && declared[axis] == type.shape[axis];
       if ((varies && !promised) || (batched() && axis == 0)) type.shape[axis] = kOpenAxis;
     }
-    outputs_.push_back({network_->outputs[i].name, std::move(type)});
+    outputs_.push_back({output.name, std::move(type)});
   }
 }
 
-Model::Variant Model::Import(const std::vector<Shape>& shapes) const {
-  const onnx::Imported imported = onnx::Import(*network_, shapes, settings_.budget.folded());
-  const size_t open_batches = CountOpen(*network_, 0, 1);
-  bool any_batch = imported.has_samples && (open_batches == 0 || open_batches == shapes.size());
-  if (any_batch && open_batches > 0) {
-    std::vector<Shape> larger = shapes;
-    for (Shape& shape : larger) ++shape[0];
-    try {
-      const onnx::Imported other = onnx::Import(*network_, larger, settings_.budget.folded());
-      any_batch = other.has_samples && other.graph->digest == imported.graph->digest &&
-                  other.arithmetic == imported.arithmetic;
-    } catch (const Error&) {
-      any_batch = false;  // A call with that batch size gets the same refusal.
-    }
-  }
-  GraphPointer graph = Optimise(*imported.graph);
-  graph->CheckRunnable(graph->rows());
-  return {std::move(graph), any_batch};
+std::optional<TensorType> Model::DefaultOf(const std::string& name) const {
+  const auto found = network_.defaults.find(name);
+  if (found == network_.defaults.end()) return {};
+  const auto* constant = std::get_if<1>(&network_.initializers[found->second].second);
+  return constant != nullptr ? std::optional((*constant)->type) : std::nullopt;
 }
 
-GraphPointer Model::ForDevice(const Graph& graph) const {
-  auto result = std::make_shared<Graph>(graph);
-  if (settings_.picture_depth != nullptr) {
-    // The first of these drops the changes of layout that an Adapter adds.
-    *result = *LookUpPictures(*KeepChannelsLast(graph), settings_.picture_depth,
-                              cpu::MakeFolder(settings_.budget.folded()));
+Variant Model::Import(const Key& key) const {
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < key.types.size(); ++i) {
+    shapes.push_back(key.types[i].shape);
+    if (key.by_sample) shapes[i][0] = network_.inputs[i].shape[0];
   }
-  result->tunable = true;
-  return result;
+  if (key.by_sample) return Variant::ForOneSample(network_, shapes, key.overrides, settings_);
+  return Variant::Whole(network_, shapes, key.overrides, settings_);
 }
 
 // Returns the bytes that the variant keeps alive beside those of the first.
 int64_t Model::ShareWeights(Variant& variant) const {
+  if (!variant.graph) return kValueBytes;
   auto graph = std::make_shared<Graph>(*variant.graph);
   int64_t bytes = std::ssize(graph->values) * kValueBytes;
   for (Value& value : graph->values) {
@@ -181,36 +197,36 @@ int64_t Model::ShareWeights(Variant& variant) const {
   return bytes;
 }
 
-Model::Variant Model::Find(const Types& types, bool may_import) const {
-  if (types == first_types_) return first_;
-  const Digest key = Hasher().Add(types).Finish();
+Variant Model::Find(const Key& key, bool may_import) const {
+  if (first_.graph && key.overrides.empty() && key.by_sample == first_key_.by_sample &&
+      key.types == first_key_.types)
+    return first_;
+  const Digest digest = key.Hash();
   const auto cached = [&]() -> std::optional<Variant> {
     const std::lock_guard lock(mutex_);
-    const Variant* found = variants_.Find(key);
+    const Variant* found = variants_.Find(digest);
     return found != nullptr ? std::optional(*found) : std::nullopt;
   };
   if (auto found = cached()) return *std::move(found);
 
-  Types own;
-  std::vector<Shape> shapes;
-  for (size_t i = 0; i < types.size(); ++i) {
-    own.push_back({inputs_[i].type.dtype, shapes.emplace_back(types[i].shape)});
-  }
+  Key own = key;
+  for (size_t i = 0; i < own.types.size(); ++i)
+    own.types[i] = {inputs_[i].type.dtype, key.types[i].shape};
   Variant variant;
   std::unique_lock importing(import_mutex_, std::defer_lock);
-  if (types != own) {
+  if (key.types != own.types) {
     variant = Find(own, may_import);
-    variant.graph = ForDevice(*Adapter(*variant.graph, types).Run());
+    variant.Adapt(key.types, settings_);
   } else {
     if (!may_import) throw NeedsSlowLane();
     importing.lock();
     if (auto found = cached()) return *std::move(found);
-    variant = Import(shapes);
-    variant.graph = ForDevice(*WithPrecision(*variant.graph, settings_.precision));
+    variant = Import(key);
+    variant.FitDevice(settings_);
   }
   const int64_t bytes = ShareWeights(variant);
   const std::lock_guard lock(mutex_);
-  return variants_.Insert(key, std::move(variant), bytes);
+  return variants_.Insert(digest, std::move(variant), bytes);
 }
 
 void Model::Check(const Port& port, const TensorType& type) const {
@@ -237,31 +253,54 @@ void Model::Check(const Port& port, const TensorType& type) const {
   }
 }
 
-Model::Program Model::Compile(std::span<const TensorType> types, bool may_import) const {
-  Types sized(types.begin(), types.end());
+// Refuses inputs that differ on axis 0, where the file gives that one size or one name.
+bool Model::HaveOneBatch(std::span<const TensorType> types) const {
+  bool equal = true;
+  std::map<std::string, size_t> first;
   for (size_t i = 0; i < types.size(); ++i) {
-    Check(inputs_[i], types[i]);
-    if (!batched()) continue;
-    if (types[i].batch() != types[0].batch()) {
+    if (types[i].shape.empty()) return false;
+    equal = equal && types[i].batch() == types[0].batch();
+    const auto& declared = network_.inputs[i];
+    const bool open = declared.shape[0] == kOpenAxis;
+    if (open ? declared.first_axis.empty() : !batched()) continue;
+    const size_t other = first.try_emplace(open ? declared.first_axis : "", i).first->second;
+    if (types[i].batch() != types[other].batch()) {
       Refuse("input {} has {} samples, but input {} has {}", Quoted(inputs_[i].name),
-             types[i].batch(), Quoted(inputs_[0].name), types[0].batch());
+             types[i].batch(), Quoted(inputs_[other].name), types[other].batch());
     }
-    sized[i].shape[0] = first_types_[i].batch();
   }
-  Variant variant = Find(sized, may_import);
-  const bool stretched = batched() && types[0].batch() != sized[0].batch();
-  if (stretched && !variant.any_batch) {
-    if (CountOpen(*network_, 0, 1) == 0) {
-      Refuse("at this size the model mixes samples, so axis 0 must be {}", sized[0].batch());
-    }
-    variant = Find({types.begin(), types.end()}, may_import);
+  return equal;
+}
+
+Model::Program Model::Compile(std::span<const TensorType> types, const Overrides& overrides,
+                              bool may_import) const {
+  for (size_t i = 0; i < types.size(); ++i) Check(inputs_[i], types[i]);
+  Key whole{{types.begin(), types.end()}};
+  for (const auto& [name, constant] : overrides) {
+    if (constant->type != DefaultOf(name))
+      Refuse("input {} is {}; expected a contiguous {}", Quoted(name), ToString(constant->type),
+             ToString(*DefaultOf(name)));
+    whole.overrides[network_.defaults.at(name)] = constant;
   }
 
-  Program program{variant.graph, variant.graph->RowsOf(types[0])};
+  Variant variant;
+  if (HaveOneBatch(types) && (batched() || (!cold_.empty() && WhyNoSamples().empty()))) {
+    Key each{whole.types, whole.overrides, true};
+    for (TensorType& type : each.types) type.shape[0] = 1;
+    variant = Find(each, may_import);
+    const int64_t declared = network_.inputs[0].shape[0];
+    if (!variant.graph && declared != kOpenAxis && declared != types[0].batch()) {
+      Refuse("axis 0 must be {}, since at this size {}", declared, variant.unbatched);
+    }
+  }
+  const bool by_sample = variant.graph != nullptr;
+  if (!by_sample) variant = Find(whole, may_import);
+
+  Program program{variant.graph, variant.graph->RowsOf(types[0]), {}, std::move(variant.checks)};
   program.graph->CheckRunnable(program.rows);
-  for (const ValueId output : program.graph->outputs) {
+  for (const ValueId output : std::span(program.graph->outputs).first(outputs_.size())) {
     TensorType& type = program.outputs.emplace_back(program.graph->values[output].type);
-    if (stretched && variant.any_batch) type.shape[0] = types[0].batch();
+    if (by_sample) type.shape[0] = types[0].batch();
   }
   return program;
 }

@@ -1,25 +1,21 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
-#include <cstdint>
 #include <filesystem>
 #include <istream>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "kernels/runtime/lru_cache.h"
 #include "kernels/runtime/runner.h"
+#include "server/models/variant.h"
 #include "server/models/warm_up.h"
 
 namespace convserve {
-
-namespace onnx {
-struct Network;
-}
 
 // An ONNX model, compiled for whichever inputs it is called with. Thread-safe.
 class Model {
@@ -32,53 +28,69 @@ class Model {
 
   // What one call runs.
   struct Program {
-    std::shared_ptr<const Graph> graph;
+    GraphPointer graph;
     int64_t rows = 0;
     std::vector<TensorType> outputs;
+    // The graph has one more output for each. If any of its bytes is not 0, the call fails so.
+    std::vector<std::string> checks;
   };
+
+  // Values for inputs that have a default, by name.
+  using Overrides = std::map<std::string, std::shared_ptr<const Constant>>;
 
   // Reads the file that is at `path` from `bytes`, compiles it once, and warms it on each of
   // `runners`. Refuses what we lack, what does not fit, and what fails its check.
   Model(std::istream& bytes, const std::filesystem::path& path, ModelSettings settings,
         Runners runners);
-  ~Model();
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
-  // Whether axis 0 of all of those counts independent samples.
-  bool batched() const { return first_.any_batch; }
+  // The type of an input that a call may leave out, if there is one of that name.
+  std::optional<TensorType> DefaultOf(const std::string& name) const;
+  // Whether axis 0 of all inputs and outputs counts independent samples, and otherwise why not.
+  bool batched() const { return unbatched_.empty(); }
+  const std::string& unbatched() const { return unbatched_; }
+  // Why no guess at its open sizes could warm it, or else empty. Its first call compiles it.
+  const std::string& cold() const { return cold_; }
   const CheckResult& check() const { return check_; }
-  int64_t weight_bytes() const { return first_.graph->ConstantBytes(); }
+  int64_t weight_bytes() const { return first_.graph ? first_.graph->ConstantBytes() : 0; }
 
   // `types` has one for each input. Beside its own dtype, a float input takes uint8 and the other
   // floats, and an image may be channels-last. Refuses any other mismatch. Without `may_import`,
   // throws NeedsSlowLane for shapes that it has not kept.
-  Program Compile(std::span<const TensorType> types, bool may_import = true) const;
+  Program Compile(std::span<const TensorType> types, const Overrides& overrides = {},
+                  bool may_import = true) const;
 
  private:
-  using Types = std::vector<TensorType>;
+  // What a variant is for. With `by_sample`, axis 0 of each type is 1.
+  struct Key {
+    std::vector<TensorType> types;
+    onnx::Overrides overrides;
+    bool by_sample = false;
 
-  struct Variant {
-    std::shared_ptr<const Graph> graph;
-    bool any_batch = false;
+    Digest Hash() const;
   };
 
-  Variant ImportFirst() const;
-  GraphPointer ForDevice(const Graph& graph) const;
+  std::string WhyNoSamples() const;
+  void CompileFirst();
+  void CompileAt(const std::vector<Shape>& shapes);
   void DescribePorts();
   void Check(const Port& port, const TensorType& type) const;
-  Variant Find(const Types& types, bool may_import) const;
-  Variant Import(const std::vector<Shape>& shapes) const;
+  bool HaveOneBatch(std::span<const TensorType> types) const;
+  Variant Import(const Key& key) const;
+  Variant Find(const Key& key, bool may_import) const;
   int64_t ShareWeights(Variant& variant) const;
 
   const ModelSettings settings_;
-  CheckResult check_;
-  // Null once no input can need another import, which frees the weights that were folded.
-  std::unique_ptr<const onnx::Network> network_;
+  // Its steps and weights go once no call can need another import, which frees what was folded.
+  onnx::Network network_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  std::string unbatched_;
+  std::string cold_;
+  CheckResult check_;
   Variant first_;
-  Types first_types_;
+  Key first_key_;
   absl::flat_hash_map<Digest, std::shared_ptr<const Constant>> weights_;  // those of first_
 
   mutable std::mutex import_mutex_;  // An import may copy the weights, so there is one at a time.

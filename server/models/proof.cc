@@ -17,13 +17,38 @@ namespace {
 // Of an output's largest value. docs/gpu.md has what pretrained networks need.
 constexpr double kExactBound = 1e-3;
 constexpr double kRoughBound = 2e-2;
+constexpr double kQuantizedBound = 5e-2;
 // An answer may also be this many times as far off as rounding its input moves the CPU's own.
 constexpr double kNoiseFactor = 4;
 constexpr double kFloat32Rounding = 0x1p-22;
 // The search for a node looks at this many bytes of results at a time.
 constexpr int64_t kSearchedBytes = 32 << 20;
 
+bool IsQuantized(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const auto* op = std::get_if<Elementwise>(&node.op);
+    return IsAnyOf<QuantizedConv2d, Table>(node.op) ||
+           (op != nullptr && op->kind == ElementwiseKind::kQuantize);
+  });
+}
+
+// For each value, whether a near tie may change it by any amount: an index, the outcome of
+// comparing floats, and whatever is computed from those.
+std::vector<bool> Fickle(const Graph& graph) {
+  std::vector<bool> fickle(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const DType from = graph.values[node.operands[0]].type.dtype;
+    const DType to = graph.values[node.output].type.dtype;
+    const bool searches = IsAnyOf<Reduce, TopK>(node.op) && to == DType::kInt64 && from != to;
+    fickle[node.output] =
+        searches || (IsReal(from) && to == DType::kBool) ||
+        std::ranges::any_of(node.operands, [&](ValueId operand) { return fickle[operand]; });
+  }
+  return fickle;
+}
+
 double RoundingOf(const Graph& graph, Precision precision) {
+  if (IsQuantized(graph)) return 0x1p-7;
   double rounding = precision == Precision::kExact ? kFloat32Rounding : 0x1p-10;
   for (const Value& value : graph.values) {
     if (value.type.dtype == DType::kBFloat16) return 0x1p-7;
@@ -72,11 +97,17 @@ std::map<const std::string*, ValueId> ByLabel(const Graph& graph) {
 }  // namespace
 
 Proof::Proof(const GraphPointer& exact, Precision precision, Runner& cpu)
-    : cpu_(cpu), rounding_(RoundingOf(*exact, precision)), expected_(Expect(exact)) {}
+    : cpu_(cpu),
+      quantized_(IsQuantized(*exact)),
+      rounding_(RoundingOf(*exact, precision)),
+      expected_(Expect(exact)) {}
 
 Proof::Expected Proof::Expect(const GraphPointer& graph) {
   Expected expected{graph, std::move(Sample(*graph).Run(cpu_, *graph).front())};
-  const double bound = rounding_ > kFloat32Rounding ? kRoughBound : kExactBound;
+  const double bound = quantized_                     ? kQuantizedBound
+                       : rounding_ > kFloat32Rounding ? kRoughBound
+                                                      : kExactBound;
+  expected.fickle = Fickle(*graph);
   for (size_t i = 0; i < graph->outputs.size(); ++i) {
     double largest = 0;
     for (const double number : NumbersOf(*graph, expected.outputs, i)) {
@@ -106,6 +137,7 @@ void Proof::AllowForRounding(Expected& expected) {
 std::optional<Proof::Difference> Proof::Compare(Expected& expected, const Graph& graph,
                                                 const std::vector<Sample::Outputs>& answers) {
   for (size_t i = 0; i < expected.outputs.size(); ++i) {
+    if (expected.fickle[expected.graph->outputs[i]]) continue;
     const std::vector<double> wanted = NumbersOf(*expected.graph, expected.outputs, i);
     for (const Sample::Outputs& answer : answers) {
       const double distance = Distance(NumbersOf(graph, answer, i), wanted);

@@ -30,6 +30,7 @@ class Proof {
     Sample::Outputs outputs;
     std::vector<double> largest;
     std::vector<double> allowed;
+    std::vector<bool> fickle = {};  // by value: those that are not compared
     bool widened = false;
     double worst = 0;
   };
@@ -45,6 +46,7 @@ class Proof {
   std::optional<std::string> FindNode(Runner& runner, const Graph& graph, int64_t copies);
 
   Runner& cpu_;
+  bool quantized_;
   double rounding_;  // the spacing of the coarsest numbers in use, as a share of each
   Expected expected_;
 };

@@ -15,13 +15,14 @@ constexpr int64_t kPeriod = 65'521;
 std::string Seeded(const TensorType& type, double nudge, std::minstd_rand& random) {
   const auto fraction = [&] { return static_cast<double>(random() >> 7) * 0x1p-24; };
   const double lowest = type.dtype == DType::kInt8 ? -128 : 0;
+  const double levels = type.dtype == DType::kBool ? 2 : 256;
   std::vector<double> numbers(std::min(kPeriod, type.elements()));
   for (double& number : numbers) {
-    number = IsFloat(type.dtype) ? fraction() : std::floor(lowest + 256 * fraction());
+    number = IsFloat(type.dtype) ? fraction() : std::floor(lowest + levels * fraction());
     number *= fraction() < 0.5 ? 1 - nudge : 1 + nudge;
     // An integer moves by a whole step, and so only now and then.
     if (const double chance = fraction(); !IsFloat(type.dtype)) {
-      number = std::clamp(std::floor(number + chance), lowest, lowest + 255);
+      number = std::clamp(std::floor(number + chance), lowest, lowest + levels - 1);
     }
   }
   const std::string block = NumbersToBytes("a sample", numbers, type.dtype);

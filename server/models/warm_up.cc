@@ -12,8 +12,8 @@
 namespace convserve {
 namespace {
 
-// The largest comes first, so that the arena grows once. A batch of 1 is next, since tuning keeps
-// this order and may run out of time.
+// The largest comes first, so that the arena seldom grows twice. A batch of 1 is next, since tuning
+// keeps this order and may run out of time.
 std::vector<int64_t> BatchSizes(const Graph& graph, const Device& device, int64_t most) {
   if (graph.reach != Reach::kSample || device.info().shares_host_memory()) return {1};
   most = std::clamp<int64_t>(device.info().batch_bytes / Sample::Bytes(graph), 1, most);
@@ -27,10 +27,14 @@ std::vector<int64_t> BatchSizes(const Graph& graph, const Device& device, int64_
 
 }  // namespace
 
-CheckResult WarmUp(const Graph& graph, const GraphPointer& exact, bool every_batch,
+CheckResult WarmUp(const Graph& graph, const GraphPointer& exact, Sizes sizes,
                    const ModelSettings& settings, Runners runners) {
   const Budget& budget = settings.budget;
+  const auto unfit = [&] {
+    return CheckResult{{}, settings.check ? "a guess at its open sizes does not fit" : ""};
+  };
   if (Sample::Bytes(graph) > budget.tensors()) {
+    if (sizes == Sizes::kGuessed) return unfit();
     Refuse("one sample needs {} for its inputs and outputs; the limit is {}, set by --memory-limit",
            BytesToString(Sample::Bytes(graph)), BytesToString(budget.tensors()));
   }
@@ -50,16 +54,21 @@ CheckResult WarmUp(const Graph& graph, const GraphPointer& exact, bool every_bat
   const Sample sample(graph);
   for (const auto& runner : runners) {
     const Device& device = runner->device();
-    for (const int64_t size : BatchSizes(graph, device, every_batch ? settings.max_batch : 1)) {
+    // A graph is captured by its second run. Until each size has had one, the arena may still grow.
+    std::vector<int64_t> runs =
+        BatchSizes(graph, device, sizes == Sizes::kEveryBatch ? settings.max_batch : 1);
+    const std::vector<int64_t> once = runs;
+    if (device.info().replays) runs.insert(runs.end(), once.begin(), once.end());
+    for (const int64_t size : runs) {
+      std::vector<Sample::Outputs> answers;
       try {
-        // The second run captures the graph, and compares its replay.
-        if (device.info().replays) sample.Run(*runner, graph, size);
-        const std::vector<Sample::Outputs> answers = sample.Run(*runner, graph, size);
-        if (proof) proof->Check(*runner, graph, answers);
+        answers = sample.Run(*runner, graph, size);
       } catch (const Error& error) {
+        if (sizes == Sizes::kGuessed && error.code() == ErrorCode::kInvalidArgument) return unfit();
         // A card that is short of memory may still serve smaller batches.
         if (size == 1 || error.code() != ErrorCode::kResourceExhausted) throw;
       }
+      if (proof) proof->Check(*runner, graph, answers);
     }
   }
   if (proof) result.difference = proof->worst();

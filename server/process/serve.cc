@@ -62,9 +62,16 @@ void ReportModels(const Core& core) {
                     {"version", entry.version},
                     {"weights", BytesToString(entry.model->weight_bytes())},
                     {"batched", entry.model->batched() ? "true" : "false"},
+                    {"because", entry.model->unbatched()},
                     {"difference_from_cpu", difference ? fmt::format("{:.1e}", *difference) : ""}});
+    if (!entry.model->cold().empty()) {
+      core.log.Write(
+          kWarning,
+          "no guess at the model's open sizes fits, so its first call compiles it, unchecked",
+          {{"model", name}, {"error", entry.model->cold()}});
+    }
     if (!skipped.empty()) {
-      core.log.Write(kWarning, "the model is served unchecked, since the CPU cannot run it",
+      core.log.Write(kWarning, "the model is served unchecked",
                      {{"model", name}, {"error", skipped}});
     }
   }

@@ -34,7 +34,9 @@ constexpr auto kDatatypes = std::to_array<Datatype>({{"FP32", inference::TYPE_FP
                                                      {"BF16", inference::TYPE_BF16},
                                                      {"INT8", inference::TYPE_INT8},
                                                      {"UINT8", inference::TYPE_UINT8},
-                                                     {"INT32", inference::TYPE_INT32}});
+                                                     {"INT32", inference::TYPE_INT32},
+                                                     {"INT64", inference::TYPE_INT64},
+                                                     {"BOOL", inference::TYPE_BOOL}});
 
 const Datatype& DatatypeOf(DType dtype) { return kDatatypes.at(static_cast<size_t>(dtype)); }
 
@@ -62,7 +64,7 @@ void RefuseSharedMemory(const std::string& field, const Parameters& parameters) 
 TensorType DecodeType(const std::string& field, const Request::InferInputTensor& tensor) {
   const auto* found = std::ranges::find(kDatatypes, tensor.datatype(), &Datatype::name);
   if (found == kDatatypes.end()) {
-    Refuse("{}.datatype is {}; expected FP32, FP16, BF16, INT8, UINT8 or INT32", field,
+    Refuse("{}.datatype is {}; expected FP32, FP16, BF16, INT8, UINT8, INT32, INT64 or BOOL", field,
            Quoted(tensor.datatype()));
   }
   TensorType type{static_cast<DType>(found - kDatatypes.begin()),
@@ -87,6 +89,8 @@ std::string DecodeContents(const std::string& field, const inference::InferTenso
     case DType::kFloat32: return bytes("fp32_contents", contents.fp32_contents());
     case DType::kInt8:
     case DType::kInt32: return bytes("int_contents", contents.int_contents());
+    case DType::kInt64: return bytes("int64_contents", contents.int64_contents());
+    case DType::kBool: return bytes("bool_contents", contents.bool_contents());
     case DType::kUInt8: return bytes("uint_contents", contents.uint_contents());
     default: Refuse("{} is {}, which travels only in raw_input_contents", field, Name(type.dtype));
   }

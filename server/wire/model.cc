@@ -4,8 +4,35 @@
 #include <utility>
 
 #include "kernels/tensor/error.h"
+#include "kernels/tensor/number.h"
 
 namespace convserve::wire {
+
+namespace {
+
+// For a model that wants integers, numbers of any dtype will do if each of them fits.
+Input InIntegers(const std::string& name, const Input& input, DType dtype,
+                 const Resources& resources) {
+  if (IsReal(dtype) || input.type.dtype == dtype) return input;
+  const TensorType type = input.type.With(dtype);
+  if (type.bytes() > resources.folded_bytes) {
+    Refuse("input {} would take {} as {}; the limit is {}", Quoted(name),
+           BytesToString(type.bytes()), Name(dtype), BytesToString(resources.folded_bytes));
+  }
+  resources.CheckQuick(type.bytes());
+  constexpr int64_t kBlock = 4096;
+  const std::string field = "input " + Quoted(name);
+  const auto* from = reinterpret_cast<const std::byte*>(input.bytes->data());
+  std::string bytes;
+  bytes.reserve(type.bytes());
+  for (int64_t done = 0; done < type.elements(); done += kBlock) {
+    const TensorType block{input.type.dtype, {std::min(kBlock, type.elements() - done)}};
+    bytes += NumbersToBytes(field, ToNumbers({block, from + done * SizeOf(block.dtype)}), dtype);
+  }
+  return {type, std::make_shared<const std::string>(std::move(bytes))};
+}
+
+}  // namespace
 
 size_t FindPort(std::string_view what, const std::vector<Model::Port>& ports,
                 const std::string& name) {
@@ -19,15 +46,31 @@ size_t FindPort(std::string_view what, const std::vector<Model::Port>& ports,
 
 std::vector<TensorType> BindModel(const Model& model, const std::map<std::string, Input>& inputs,
                                   const Resources& resources, Work& work) {
-  for (const auto& [name, input] : inputs) FindPort("input", model.inputs(), name);
+  Model::Overrides overrides;
+  for (const auto& [name, given] : inputs) {
+    const std::optional<TensorType> type = model.DefaultOf(name);
+    if (!type) {
+      FindPort("input", model.inputs(), name);
+      continue;
+    }
+    const Input input = InIntegers(name, given, type->dtype, resources);
+    resources.CheckQuick(input.type.bytes());
+    overrides[name] = MakeConstant(input.type, *input.bytes);
+  }
   std::vector<TensorType> types;
   for (const auto& [name, type] : model.inputs()) {
     const auto found = inputs.find(name);
     if (found == inputs.end()) Refuse("input {} is missing: {}", Quoted(name), ToString(type));
-    types.push_back(found->second.type);
-    work.request_bytes += std::ssize(*work.inputs.emplace_back(found->second.bytes));
+    const Input input = InIntegers(name, found->second, type.dtype, resources);
+    types.push_back(input.type);
+    work.request_bytes += std::ssize(*work.inputs.emplace_back(input.bytes));
   }
-  Model::Program program = model.Compile(types, resources.may_be_slow);
+  Model::Program program = model.Compile(types, overrides, resources.may_be_slow);
+  for (size_t index = program.outputs.size(); std::string & fault : program.checks) {
+    const int64_t bytes = program.graph->RowBytes(program.graph->outputs[index]) * program.rows;
+    work.checks.push_back({index++, bytes, std::move(fault)});
+    work.reply_bytes += bytes;
+  }
   work.graph = std::move(program.graph);
   work.rows = program.rows;
   return std::move(program.outputs);

@@ -109,6 +109,7 @@ Work DecodeListModels(v1::ListModelsRequest& /*request*/, Resources& resources) 
     message.set_error(entry.error);
     if (!entry.model) continue;
     message.set_batched(entry.model->batched());
+    message.set_unbatched_reason(entry.model->unbatched());
     for (const Model::Port& port : entry.model->inputs()) Describe(port, *message.add_inputs());
     for (const Model::Port& port : entry.model->outputs()) Describe(port, *message.add_outputs());
   }

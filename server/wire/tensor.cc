@@ -17,7 +17,7 @@ namespace {
 
 // The contract lists the dtypes in our order, after its unspecified value.
 static_assert(v1::DTYPE_FLOAT32 == static_cast<int>(DType::kFloat32) + 1 &&
-              v1::Dtype_MAX == static_cast<int>(DType::kInt32) + 1);
+              v1::Dtype_MAX == static_cast<int>(DType::kBool) + 1);
 
 TensorType DecodeType(std::string_view field, const v1::Tensor& tensor) {
   const std::string name(field);
@@ -75,8 +75,9 @@ std::shared_ptr<const Constant> FindStored(std::string_view field, const v1::Ten
 
 DType DecodeDType(std::string_view field, v1::Dtype dtype, DType fallback) {
   if (!v1::Dtype_IsValid(dtype)) {
-    Refuse("{} is {}; expected float32, float16, bfloat16, int8, uint8 or int32 (1 to 6)", field,
-           static_cast<int>(dtype));
+    Refuse(
+        "{} is {}; expected float32, float16, bfloat16, int8, uint8, int32, int64 or bool (1 to 8)",
+        field, static_cast<int>(dtype));
   }
   return dtype == v1::DTYPE_UNSPECIFIED ? fallback : static_cast<DType>(dtype - 1);
 }

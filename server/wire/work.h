@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -9,6 +10,7 @@
 
 #include "convserve/v1/convserve.pb.h"
 #include "kernels/graph/graph.h"
+#include "kernels/tensor/error.h"
 #include "server/models/models.h"
 #include "server/pipeline/tensor_store.h"
 #include "server/scheduler/slow_lane.h"
@@ -39,6 +41,24 @@ struct Work {
   int64_t request_bytes = 0;  // of the tensors that the request keeps alive
   int64_t reply_bytes = 0;    // of the outputs, and of what `encode` allocates
   std::function<Reply(std::span<const Buffer> outputs, const v1::Stats& stats)> encode;
+
+  // An output of the graph that is for us alone. If any of its bytes is not 0, the call has a
+  // fault.
+  struct Check {
+    size_t output;
+    int64_t bytes;
+    std::string fault;
+  };
+  std::vector<Check> checks = {};
+
+  // Refuses a call that has failed a check.
+  Reply Finish(std::span<const Buffer> outputs, const v1::Stats& stats) const {
+    for (const auto& [output, bytes, fault] : checks) {
+      const std::span flags(outputs[output].get(), bytes);
+      if (std::ranges::count(flags, std::byte{0}) != bytes) Refuse("{}", fault);
+    }
+    return encode(outputs, stats);
+  }
 };
 
 // For a request that has nothing to compute.

@@ -183,3 +183,17 @@ def test_complaints(refused, tmp_path):
         assert cause in refused(*line.split()), line
     assert "FILE is required" in refused("run", "echo", status=2)
     assert "--std is '0'" in refused("run", "echo", "photo.png", "--std", 0, status=2)
+
+
+def test_int64_and_bool_cross_the_command_whole(start_server, cli, tmp_path):
+    text = "(int64[N,2] a, bool[N,2] b) => (int64[N,2] s, bool[N,2] n) {s=Add(a,a) n=Not(b)}"
+    (tmp_path / "wide").mkdir()
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {text}')
+    onnx.save(model, tmp_path / "wide/m.onnx")
+    np.save(tmp_path / "a.npy", np.int64([[2**60 + 1, -3]]))
+    np.save(tmp_path / "b.npy", np.array([[True, False]]))
+    address = start_server("--models", tmp_path / "wide").address
+    cli("run", "m", "a.npy", "--input=b=b.npy", "-o", "out", "--server", address)
+    (total,), (negated,) = (list((tmp_path / "out").glob(f"*{name}.npy")) for name in "sn")
+    np.testing.assert_array_equal(np.load(total), np.int64([[2**61 + 2, -6]]), strict=True)
+    np.testing.assert_array_equal(np.load(negated), np.array([[False, True]]), strict=True)

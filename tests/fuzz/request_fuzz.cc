@@ -51,7 +51,7 @@ void Answer(const wire::Method& method, const char* data, int size) {
   if (work.reply_bytes > kLargestComputed) return;
   std::vector<Buffer> outputs;
   if (work.graph) Compute(work, outputs);
-  work.encode(outputs, {});
+  work.Finish(outputs, {});
 }
 
 }  // namespace

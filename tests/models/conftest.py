@@ -14,7 +14,9 @@ class Onnx:
     def model(text, opset=18):
         """`text` is "(inputs) => (outputs) {nodes}". An input whose name starts with a capital
         becomes a random initializer, which is positive if it starts with V."""
-        header = f'<ir_version: 10, opset_import: ["": {opset}, "other": 1]> graph '
+        header = (
+            f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "other": 1]> graph '
+        )
         model = onnx.parser.parse_model(header + text)
         random = np.random.default_rng(0)
         for weight in [one for one in model.graph.input if one.name[0].isupper()]:
@@ -43,12 +45,14 @@ class Onnx:
         return inputs
 
     @staticmethod
-    def run(model, inputs):
+    def run(model, inputs, optimized=False):
         """What ONNX Runtime gives."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.x64quantprecision", "1")  # or int8 may saturate
+        if not optimized:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         names = [output.name for output in model.graph.output]
         return dict(zip(names, session.run(names, inputs), strict=True))
@@ -57,6 +61,9 @@ class Onnx:
     def assert_close(actual, expected):
         assert actual.keys() == expected.keys()
         for name, wanted in expected.items():
+            if wanted.dtype.kind != "f":
+                np.testing.assert_array_equal(actual[name], wanted, strict=True)
+                continue
             error = (4e-3 if wanted.dtype == np.float16 else 1e-5) * np.abs(wanted).max(initial=0)
             np.testing.assert_allclose(actual[name], wanted, rtol=0, atol=error, strict=True)
 
@@ -66,19 +73,30 @@ def kit():
     return Onnx
 
 
+@pytest.fixture(scope="module", params=["cpu", "cuda"])
+def device(request, binaries):
+    """For `serve`. The CUDA back end runs on its stand-ins."""
+    if request.param == "cuda" and not (binaries / "stand-in").exists():
+        pytest.skip("this build has no CUDA")
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def serve(start_module_server, tmp_path_factory):
-    """serve(models, *flags, folder=None) saves {name: model or bytes} and returns a Client, whose
-    `server` is the Server."""
+def serve(start_module_server, tmp_path_factory, binaries):
+    """serve(models, *flags, folder=None, device="cpu") saves {name: model or bytes} and returns a
+    Client, whose `server` is the Server."""
     clients = []
 
-    def start(models, *flags, folder=None):
+    def start(models, *flags, folder=None, device="cpu"):
         folder = folder or tmp_path_factory.mktemp("models")
         for name, model in models.items():
             path = folder / f"{name}.onnx"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-        server = start_module_server("--models", folder, *flags)
+        if device == "cuda":
+            flags = "--device", "cuda", "--gpu-tuning", 0, "--max-batch", 2, *flags
+        where = binaries / "stand-in" if device == "cuda" else binaries
+        server = start_module_server("--models", folder, *flags, folder=where)
         clients.append(convserve.Client(server.address))
         clients[-1].server = server
         return clients[-1]
@@ -87,3 +105,4 @@ def serve(start_module_server, tmp_path_factory):
     for client in clients:
         client.close()
         assert client.server.stop() == 0, client.server.log()
+        assert "stand-in: " not in client.server.log()

@@ -1,14 +1,13 @@
-"""ONNX's own node tests, for each op that docs/models.md claims.
-
-A case must pass unless it is out of scope by a rule here, and then it must be refused.
-"""
+"""All of ONNX's own node tests. Each passes, or is refused for a limit in docs/models.md."""
 
 import re
 import warnings
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
-import grpc
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case import node as node_cases
@@ -16,97 +15,147 @@ from onnx.backend.test.case import node as node_cases
 import convserve
 
 MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
-TABLE = MANUAL.split("## Ops")[1].split("\n## ")[0]
-ROWS = [line.split("|")[1] for line in TABLE.splitlines() if line.startswith("| `")]
+TABLE = MANUAL.split("## Ops")[1].split("\n#")[0]
+ROWS = [line.split("|")[2] for line in TABLE.splitlines() if line.startswith("| ")]
 CLAIMED = {op for row in ROWS for op in re.findall(r"`(\w+)`", row)}
 
-# These take only constants and shapes, so a case gets a tensor to run beside them.
-ON_SHAPES = {"Ceil", "Constant", "ConstantOfShape", "Equal", "Floor", "Gather", "Mod", "Where"}
-# All their inputs are data. Any other op's are weights and bounds, from the second on.
-ALL_DATA = {"Add", "Concat", "Div", "Mul", "Sub", "Sum"}
+# Where an op's inputs begin to be weights, shapes or axes, which must be constants.
+FIRST_PARAMETER = {
+    0: "ConstantOfShape Range",
+    1: """BatchNormalization CenterCropPad Col2Im Conv ConvInteger ConvTranspose CumProd CumSum
+        Dropout Expand OneHot Pad QLinearConv Reshape Resize Slice Split Squeeze Tile TopK Trilu
+        Unsqueeze Upsample"""
+    + "".join(f" {op}" for op in CLAIMED if op.startswith("Reduce")),
+}
+FIRST_PARAMETER = {op: first for first, ops in FIRST_PARAMETER.items() for op in ops.split()}
 
-OUT_OF_SCOPE = {
-    "not two spatial dimensions": r"test_(averagepool|maxpool|conv|convtranspose)_.*[13]d",
-    "training": r"training|_mask|argmax",
-    "a mode that the manual rules out": r"cubic|antialias|tf_crop",
-    "Erf outside GELU": r"test_erf",
-    "an exponent other than 2 or 3": r"test_pow(?!_bcast_scalar)",
-    "a weight that is no matrix": r"test_matmul_(?!2d)",
-    "a step other than 1": r"slice_neg_steps",
-    "an empty tensor": r"empty_set|slice_start_out_of_bounds|allowzero|to_empty|empty_features"
-    r"|shape_clip_end_negative|shape_start_greater|int_shape_zero",
+# What the server says of each limit.
+LIMITS = {
+    "a dtype": r"a dtype that we lack|dtype is float64|is no tensor|we have int8 and uint8",
+    "an op": r"we lack (this op|control flow|recurrent layers|ops whose output's shape)",
+    "an old opset": r"its opset is [1-6];",
+    "three spatial axes": r"one or two spatial axes|image_shape has 3 numbers",
+    "training": r"training",
+    "MaxPool's indices": r"is output 1 of .*MaxPool",
+    "an empty output": r"is empty|may be empty|has shape \[[^]]*\b0\b",
 }
 
+# Their expected values are the unexpanded op's, which rounds at other places than these nodes do.
+ROUNDS_ELSEWHERE = r"logsoftmax_small_log_probability.*_expanded|attention_4d_causal_fp16_expanded"
 
-def all_cases():
+
+class Case(NamedTuple):
+    source: object
+    model: onnx.ModelProto
+    inputs: dict
+    expected: dict
+
+
+def parameters_of(graph):
+    """The names whose values some parameter depends on."""
+    names = set()
+    for node in reversed(graph.node):
+        if names & set(node.output) and node.op_type not in ("Shape", "Size"):
+            names.update(node.input[:1] if node.op_type == "CastLike" else node.input)
+        names.update(node.input[FIRST_PARAMETER.get(node.op_type, len(node.input)) :])
+    return names
+
+
+def prepared(source, all_constant):
+    """Parameters and empty tensors become initializers, or else all inputs do."""
+    model = onnx.ModelProto.FromString(source.model.SerializeToString())
+    graph, parameters = model.graph, parameters_of(model.graph)
+    given, expected = (
+        {
+            info.name: numpy_helper.to_array(one) if isinstance(one, TensorProto) else one
+            for info, one in zip(infos, group, strict=True)
+        }
+        for infos, group in zip([graph.input, graph.output], source.data_sets[0], strict=True)
+    )
+    inputs = {}
+    for info in list(graph.input):
+        value = given[info.name]
+        if info.type.HasField("tensor_type") and (
+            all_constant or info.name in parameters or np.size(value) == 0
+        ):
+            graph.initializer.append(numpy_helper.from_array(np.asarray(value), info.name))
+            graph.input.remove(info)
+        else:
+            inputs[info.name] = value
+    if not inputs:
+        graph.input.append(helper.make_tensor_value_info("beside", TensorProto.FLOAT, [1]))
+        inputs["beside"] = np.float32([0])
+    return Case(source, model, inputs, expected)
+
+
+@pytest.fixture(scope="module")
+def sources():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return node_cases.collect_testcases(None)
 
 
-def arrays_of(case):
-    return [
-        [numpy_helper.to_array(one) if isinstance(one, TensorProto) else one for one in group]
-        for group in case.data_sets[0]
-    ]
-
-
-def is_claimed(case):
-    nodes = case.model.graph.node
-    if len(nodes) != 1 or nodes[0].op_type not in CLAIMED or "_expanded" in case.name:
-        return False
-    inputs, outputs = arrays_of(case)
-    arrays = [*inputs[:1], *outputs[:1]]
-    if not all(isinstance(array, np.ndarray | np.generic) for array in arrays):
-        return False
-    if nodes[0].op_type in ON_SHAPES | {"Shape"}:
-        return all(array.dtype in (np.float32, np.int32, np.int64, np.bool_) for array in arrays)
-    if nodes[0].op_type in {"Cast", "CastLike"}:
-        return all(array.dtype.name in ("float32", "float16", "bfloat16") for array in arrays)
-    return all(array.dtype == np.float32 for array in arrays)
-
-
-def prepared(case):
-    """The model with its weights as initializers, its inputs, and the outputs to expect."""
-    model, (arrays, outputs) = case.model, arrays_of(case)
-    graph, op = model.graph, model.graph.node[0].op_type
-    data = 0 if op in ON_SHAPES else len(arrays) if op in ALL_DATA else 1
-    named = [(one.name, np.asarray(array)) for one, array in zip(graph.input, arrays, strict=True)]
-    graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in named[data:])
-    del graph.input[data:]
-    inputs = dict(named[:data])
-    if data == 0:
-        graph.input.append(helper.make_tensor_value_info("beside", 1, [1]))
-        inputs["beside"] = np.float32([0])
-    if outputs[0].dtype != np.float32:
-        graph.node.append(helper.make_node("Cast", [graph.output[0].name], ["as_float"], to=1))
-        graph.output[0].CopyFrom(helper.make_tensor_value_info("as_float", 1, None))
-    expected = zip(graph.output, outputs, strict=True)
-    return model, inputs, {one.name: np.asarray(array, np.float32) for one, array in expected}
-
-
-@pytest.fixture(scope="module")
-def cases():
-    return [(case, *prepared(case)) for case in all_cases() if is_claimed(case)]
-
-
-@pytest.fixture(scope="module")
-def client(serve, cases):
-    return serve({case.name: model for case, model, _, _ in cases})
-
-
-@pytest.mark.parametrize("op", sorted(CLAIMED))
-def test_each_case_passes_or_is_refused_by_a_rule(client, cases, op):
-    own = [one for one in cases if one[1].graph.node[0].op_type == op]
-    assert own
-    for case, _, inputs, expected in own:
-        if any(re.search(pattern, case.name) for pattern in OUT_OF_SCOPE.values()):
-            with pytest.raises(convserve.Error) as caught:
-                client.run(case.name, inputs)
-            assert caught.value.code == grpc.StatusCode.INVALID_ARGUMENT
+def compare(client, name, case, rearranged=lambda array: array):
+    outputs = client.run(name, {k: rearranged(np.asarray(x)) for k, x in case.inputs.items()})
+    assert outputs.keys() == case.expected.keys()
+    for key, value in case.expected.items():
+        actual, wanted = outputs[key], rearranged(np.asarray(value))
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+        if "float" not in wanted.dtype.name:
+            np.testing.assert_array_equal(actual, wanted)
             continue
-        outputs = client.run(case.name, inputs)
-        for name, wanted in expected.items():
-            np.testing.assert_allclose(
-                outputs[name], wanted, case.rtol, case.atol, err_msg=case.name, strict=True
-            )
+        # ONNX's own runner allows this much, for bfloat16's 8 bits.
+        rtol = 2**-6 if wanted.dtype.name == "bfloat16" else case.source.rtol
+        atol = case.source.atol
+        if re.search(ROUNDS_ELSEWHERE, name):
+            rtol, atol = 0, np.spacing(np.abs(wanted).max())
+        np.testing.assert_allclose(actual.astype("d"), wanted.astype("d"), rtol, atol)
+
+
+def outcome(client, model, case):
+    ops = {node.op_type for node in case.model.graph.node}
+    if model.error:
+        limits = [limit for limit, text in LIMITS.items() if re.search(text, model.error)]
+        assert limits, model.error
+        assert limits[0] != "an op" or not ops <= CLAIMED, model.error
+        return limits[0]
+    compare(client, model.name, case)
+    if not model.batched:
+        assert model.unbatched_reason
+        return "passed"
+    compare(client, model.name, case, lambda array: np.concatenate([array[::-1], array[:1]]))
+    return "passed and batched"
+
+
+def outcomes(client, cases):
+    counts, wrong = Counter(), {}
+    for model in client.models():
+        try:
+            counts[outcome(client, model, cases[model.name])] += 1
+        except (AssertionError, convserve.Error) as error:
+            wrong[model.name] = " ".join(str(error).split())[:300]
+    assert not wrong, "\n".join(f"{name}: {text}" for name, text in wrong.items())
+    assert counts.total() == len(cases)
+    return counts
+
+
+def stated(row):
+    return int(re.findall(rf"^\| {row} \| ([\d,]+) \|", MANUAL, re.M | re.I)[0].replace(",", ""))
+
+
+def test_on_tensors(serve, sources, device):
+    cases = {source.name: prepared(source, False) for source in sources}
+    client = serve({name: case.model for name, case in cases.items()}, device=device)
+    counts = outcomes(client, cases)
+    print(counts)
+    rows = {row: f"Refused: {row}" if row in LIMITS else row for row in counts}
+    assert counts == {row: stated(text) for row, text in rows.items()}
+
+    served = [cases[model.name].model for model in client.models() if not model.error]
+    assert {node.op_type for model in served for node in model.graph.node} == CLAIMED
+
+
+def test_on_constants(serve, sources):
+    cases = {source.name: prepared(source, True) for source in sources}
+    counts = outcomes(serve({name: case.model for name, case in cases.items()}), cases)
+    assert counts["passed"] >= stated("passed") + stated("passed and batched")

@@ -1,11 +1,14 @@
 """The whole server on the CUDA back end, with stand-ins in the place of a card."""
 
+import importlib
 import re
 import subprocess
 import time
 import urllib.request
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import convserve
@@ -103,6 +106,26 @@ def test_pictures_at_each_precision(on_gpu, kit, precision, bound):
             assert actual.dtype == np.float32
             assert error < bound
             assert precision != "float16" or error > 1e-5
+
+
+@pytest.mark.parametrize("precision", ["exact", "float16"])
+@pytest.mark.parametrize("name", ["vit", "yolo", "int8_resnet"])
+def test_the_families_of_the_gpu_check_replay_with_no_fallback(
+    on_gpu, kit, tmp_path, monkeypatch, name, precision
+):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench/gpu")
+    families = importlib.import_module("families")
+    write, bound = families.FAMILIES[name]
+    model = onnx.ModelProto.FromString(write(families.Writer(rehearsal=True)))
+    onnx.save(model, tmp_path / "net.onnx")
+    server = on_gpu({}, "--precision", precision, "--gpu-tuning", 0, "--max-batch", 2)
+    inputs = kit.inputs(model, N=2)
+    expected = kit.run(model, inputs)["y"]
+    with convserve.Client(server.address) as client:
+        error = np.abs(client.run("net", inputs)["y"] - expected).max() / np.abs(expected).max()
+    assert error < (bound if precision == "exact" else max(bound, 2e-2))
+    assert metric(server, "replayed_batches_total") == 1
+    assert metric(server, "fallbacks_total") == 0
 
 
 def test_tuning_ends_while_idle_and_replay_can_be_off(on_gpu, kit):

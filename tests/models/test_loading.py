@@ -25,48 +25,51 @@ REFUSED = {
         'node "sum" (Add): shapes [2, 3] and [4] do not broadcast',
     ),
     "many_at_once": (
-        """(float[1,3,8,8] x, double[3] W) => (float[1,3,8,8] y) <float[4] s={1,1,2,2}> {
-        [one] a = LRN<size=3>(x)
-        [two] b = Resize<mode="cubic">(a, "", s)
+        """(float[1,3,8,8] x, uint16[3] W) => (float[1,3,8,8] y) <float[4] s={1,1,2,2}> {
+        [one] a = Det(x)
+        [again] z = Det(a)
+        [two] b = Resize<mode="lanczos">(z, "", s)
         [three] c = other.Relu(b)
         [four] d = Relu<slope=1.0>(c)
         [five] e = Mul(x, W)
-        [six] f = MaxPool<kernel_shape=[2]>(d)
-        y = Add(f, e) }""",
-        '"one" ("LRN"): we lack this op',
-        '"two" (Resize): mode is "cubic"',
+        [six] f = MaxPool<kernel_shape=[2,2,2]>(d)
+        [seven] g = NonZero(f)
+        [eight] h = LSTM(g)
+        [nine] i = Loop(h)
+        y = Add(i, e) }""",
+        '"one" ("Det") and 1 more: we lack this op',
+        '"two" (Resize): mode is "lanczos"',
         '"three" ("other.Relu")',
         '"four" (Relu): we lack attribute "slope"',
-        '"five" (Mul): input 1 is float64',
-        '"six" (MaxPool): kernel_shape has 1 numbers',
+        '"five" (Mul): "W" is uint16',
+        '"six" (MaxPool): kernel_shape has 3 numbers: we have one or two spatial axes',
+        '"seven" ("NonZero"): we lack ops whose output\'s shape depends on the data',
+        '"eight" ("LSTM"): we lack recurrent layers',
+        '"nine" ("Loop"): we lack control flow',
     ),
-    "int64_input": ("(int64[2] x) => (int64[2] y) { y = Neg(x) }", 'input "x": it is int64'),
-    "int64_output": ("(float[2] x) => (int64[1] y) { y = Shape(x) }", 'output "y": it is int64'),
+    "float64_input": (
+        "(double[2] x) => (float[2] y) { y = Cast<to=1>(x) }",
+        'input "x": it is float64',
+    ),
+    "int16_output": ("(float[2] x) => (int16[2] y) { y = Cast<to=5>(x) }", "it gives int16"),
     "wrong_output": ("(float[2] x) => (float16[2] y) { y = Relu(x) }", "declared as float16"),
-    "cast_to_integer": ("(float[2] x) => (int8[2] y) { y = Cast<to=3>(x) }", "casts to int8"),
     "indices": (
         IMAGE + "{ [pool] a, i = MaxPool<kernel_shape=[2,2]>(x) y = Cast<to=1>(i) }",
-        '"i" is not the first output of node "pool"',
+        '"i" is output 1 of node "pool"',
     ),
     "both_paddings": (IMAGE + '{ y = Conv<auto_pad="VALID", pads=[1,1,1,1]>(x, W) }', "both"),
     "attribute_type": (IMAGE + "{ y = Conv<group=1.0>(x, W) }", "group has the wrong type"),
     "no_weight": (IMAGE + "{ y = Conv(x) }", "input 1 is missing"),
     "varying_weight": (IMAGE + "{ y = Conv(x, x) }", "the weight must be a constant"),
-    "nearly_gelu": (
-        PAIR
-        + """<float root={1.4142135}, float one={1}, float most={0.6}> {
-        a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, most) }""",
-        "only as a part of GELU",
+    "at_every_size": (
+        "(float[N,3,H,W] x) => (float[N,3,H,W] y) { y = Conv(x, x) }",
+        "the weight must be a constant",
     ),
+    "known_index": (PAIR + "<int64 i={3}> { y = Gather<axis=1>(x, i) }", "3 is outside 3 items"),
     "huge_constant": (
         PAIR + "<int64[2] s={1000000,1000000}> { a = ConstantOfShape(s) y = Add(x, a) }",
         "(ConstantOfShape",
         "--memory-limit",
-    ),
-    "one_size_only": (
-        "(float[1,1,H,W] x, float[2,49] W0) => (float[1,2] y) "
-        "{ a = Flatten(x) y = Gemm<transB=1>(a, W0) }",
-        "That is for input [1, 1, 64, 64]",
     ),
 }
 
@@ -123,13 +126,13 @@ def client(kit, serve, tmp_path_factory):
         "twice/1/model": good,
         "line\nbreak": b"",
         "\udcff": good,
-        "latin_node": in_latin_1(kit.model(PAIR + "{ [latin] y = Sin(x) }")),
+        "latin_node": in_latin_1(kit.model(PAIR + "{ [latin] y = Det(x) }")),
         "latin_input": in_latin_1(kit.model("(float[2] latin) => (float[2] y) { y = Abs(latin) }")),
         "truncated": good.SerializeToString()[:1000],
         "pointer": b"version https://git-lfs.github.com/spec/v1\n",
-        "old": kit.model(LINEAR, opset=9),
-        "longest": chain(kit, 10_000),
-        "too_long": chain(kit, 10_001),
+        "old": kit.model(LINEAR, opset=6),
+        "longest": chain(kit, 20_000),
+        "too_long": chain(kit, 100_001),
         "external": with_weights_in(kit, "weights/all"),
         "external_short": with_weights_in(kit, "weights/half"),
         "external_absent": with_weights_in(kit, "weights/none"),
@@ -167,8 +170,8 @@ REASONS = {name: parts for name, (_, *parts) in REFUSED.items()} | {
     "emptied": ['"emptied/3/model.onnx" cannot be read'],
     "unversioned": ['"unversioned/1/model.onnx" cannot be read'],
     "twice": ["two models of this name"],
-    "old": ["opset is 9"],
-    "too_long": ["10001 nodes; the limit is 10000"],
+    "old": ["opset is 6"],
+    "too_long": ["100001 nodes; the limit is 100000"],
     "external_short": ['initializer "W"', '"weights/half" is cut short'],
     "external_absent": ['"weights/none" cannot be read'],
     "external_up": ["not inside the model's folder"],

@@ -134,6 +134,17 @@ CASES = {
     "gelu_from_keras": Case(
         GELU + "{ h = Mul(half, x) a = Mul(x, inverse) b = Erf(a) c = Add(one, b) y = Mul(h, c) }"
     ),
+    "nearly_gelu": Case(
+        GELU + "{ a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, inverse) }"
+    ),
+    "opset_7": Case(
+        """(float[N,2,H,W] x) => (float[N,2,h,w] y) {
+        a = Pad<pads=[0,0,1,2,0,0,0,1], value=0.5>(x)
+        b = Upsample<scales=[1.0,1.0,2.0,1.5], mode="linear">(a)
+        c = Slice<starts=[1], ends=[-1], axes=[2]>(b)
+        y = Clip<min=-0.5, max=1.0>(c) }""",
+        7,
+    ),
     "unused_input": Case("(float[N,3] x, float[N,2] z) => (float[N,3] y) { y = Tanh(x) }"),
     "input_as_output": Case("(float[N,3] x) => (float[N,3] x, float[N,3] y) { y = Identity(x) }"),
     "out_of_order": Case("(float[N,3] x) => (float[N,3] y) { y = Relu(a) a = Neg(x) }"),
@@ -161,6 +172,25 @@ CASES = {
         """(float[N,3] x) => (float[N,3] y) <int64 three={3}> {
         n = Shape<end=1>(x) third = Div(n, three) real = Cast<to=1>(third) y = Add(x, real) }""",
         batched=False,
+    ),
+    "plus_its_place": Case(
+        """(float[N,1] x) => (float[N,1] y) <int64 zero={0}, int64 one={1}, int64[1] last={1}> {
+        s = Shape(x) n = Gather(s, zero) places = Range(zero, n, one) real = Cast<to=1>(places)
+        column = Unsqueeze(real, last) y = Add(x, column) }""",
+        batched=False,
+    ),
+    "mask_read_by_its_place": Case(
+        """(float[N,3] x) => (float[N,3] y) <int64 zero={0}, int64 one={1}> {
+        s = Shape(x) n = Gather(s, zero) places = Range(zero, n, one)
+        mask = ConstantOfShape<value=float[1]{2}>(s) rows = Gather(mask, places)
+        y = Mul(x, rows) }"""
+    ),
+    "as_strided": Case(
+        """(float[N,3] x) => (float[N,3] y) <int64 zero={0}, int64 one={1}, int64 three={3},
+        int64[1] last={-1}, int64[3] columns={0,1,2}> {
+        s = Shape(x) n = Gather(s, zero) places = Range(zero, n, one) starts = Mul(places, three)
+        rows = Unsqueeze(starts, last) all = Add(rows, columns) flat = Reshape(x, last)
+        y = Gather(flat, all) }"""
     ),
     "one_input_for_all_samples": Case(
         "(float[N,3] x, float[1,3] z) => (float[N,3] y) { y = Add(x, z) }", batched=False

@@ -24,6 +24,12 @@ def check(name, server):
     assert result.returncode == 0, result.stderr
 
 
+def metrics(server):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(server.metrics_url) as page:
+        return page.read().decode().lower().splitlines()
+
+
 @pytest.fixture(scope="module")
 def models(kit):
     return {
@@ -52,9 +58,7 @@ def test_calls_need_the_token_and_are_counted(serve, models, tmp_path):
     (tmp_path / "token").write_text("secret")
     server = serve(models, "--token-file", tmp_path / "token").server
     check("token", server)
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(server.metrics_url) as page:
-        lines = page.read().decode().lower().splitlines()
+    lines = metrics(server)
     for code in ["ok", "unauthenticated"]:
         assert f'convserve_requests_total{{code="{code}",op="model_infer"}} 1' in lines
     assert 'convserve_batch_size_count{op="model_infer"} 1' in lines
@@ -66,10 +70,10 @@ def test_a_draining_server_is_live_but_not_ready(serve, models):
     with grpc.insecure_channel(server.address) as channel:
         held = channel.stream_unary(f"/{SERVICE}/ServerMetadata").future(iter(requests.get, None))
         try:
-            # Sent after the held call's headers, on the same connection.
-            channel.unary_unary(f"/{SERVICE}/ServerMetadata")(b"")
+            while 'convserve_memory_bytes{pool="receive"} 0' in metrics(server):
+                assert not held.done()
             server.process.terminate()
-            server.wait_for_log("draining [12] calls")
+            server.wait_for_log("draining 1 calls")
             check("draining", server)
         finally:
             requests.put(b"")

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,13 @@ Array EveryValue(DType dtype);
 // The bytes that the product takes and gives, in the type's format.
 std::string ToBytes(const Array& array);
 Array FromBytes(const TensorType& type, const std::byte* bytes);
+
+// The elements from one index of `axis` to the next.
+int64_t Spacing(const Shape& shape, int64_t axis);
+
+// The shape that arrays repeat to, and the element of one that lies under `index` of that shape.
+Shape CommonShape(std::span<const Array> arrays);
+double Repeated(const Array& array, const Shape& shape, int64_t index);
 
 // With the format, which ToString leaves out.
 std::string Describe(const TensorType& type);

@@ -58,12 +58,23 @@ std::string Text(const Conv2d& op) {
   return fmt::format("Conv2d {}, {}", Text(op.convolution), Text(Activation{op.activation}));
 }
 
+std::string Text(const Elementwise& op) {
+  return fmt::format("ElementwiseKind {} to {} {}", static_cast<int>(op.kind), Name(op.dtype),
+                     Name(op.format));
+}
+
 std::string Text(const Fold& op) {
   return fmt::format("Fold to {}, kernel {}, {}", Text(op.output_size), Text(op.kernel),
                      Text(op.window));
 }
 
 std::string Text(const Lookup& op) { return fmt::format("Lookup to {} channels", op.channels); }
+
+std::string Text(const MatMul& op) { return fmt::format("MatMul, transposed {}", op.transposed); }
+
+std::string Text(const Normalize& op) {
+  return fmt::format("Normalize along {}, epsilon {}, centred {}", op.axis, op.epsilon, op.centred);
+}
 
 std::string Text(const Pad& op) {
   return fmt::format("Pad {}, {}, value {}", Text(op.sides), Text(op.mode), op.value);
@@ -87,6 +98,11 @@ std::string Text(const QuantizedConv2d& op) {
   return text;
 }
 
+std::string Text(const Reduce& op) {
+  return fmt::format("ReduceKind {} along {}, running {}", static_cast<int>(op.kind), op.axis,
+                     op.running);
+}
+
 std::string Text(const Reshape& op) {
   return fmt::format("Reshape to rows of {} {}, scalar {}", ToString(op.tail), Name(op.format),
                      op.scalar);
@@ -100,7 +116,27 @@ std::string Text(const Resize& op) {
                      fmt::join(op.scale, ", "));
 }
 
+std::string Text(const Scatter& op) {
+  return fmt::format("Scatter along {}, ElementwiseKind {}", op.axis, static_cast<int>(op.merge));
+}
+
 std::string Text(const Softmax& op) { return fmt::format("Softmax along {}", op.axis); }
+
+std::string Text(const Strided& op) {
+  std::string text = fmt::format("Strided to {}, from {}", Name(op.format), ToString(op.starts));
+  for (const auto& [source, size, step] : op.runs) {
+    text += fmt::format(", {} of axis {} by {}", size, source, step);
+  }
+  return text;
+}
+
+std::string Text(const Table& op) { return fmt::format("Table to {}", Name(op.format)); }
+
+std::string Text(const Take& op) { return fmt::format("Take along {}", op.axis); }
+
+std::string Text(const TopK& op) {
+  return fmt::format("Top {} along {}, largest {}", op.count, op.axis, op.largest);
+}
 
 std::string Text(const Unfold& op) {
   return fmt::format("Unfold kernel {}, {}", Text(op.kernel), Text(op.window));
@@ -109,11 +145,9 @@ std::string Text(const Unfold& op) {
 }  // namespace
 
 size_t Call::varying_operands() const {
-  if (std::holds_alternative<Concat>(op)) return operands.size();
-  return std::holds_alternative<ActivationBackward>(op) || std::holds_alternative<Binary>(op) ||
-                 std::holds_alternative<ResidualConv2d>(op)
-             ? 2
-             : 1;
+  if (IsAnyOf<Concat, Elementwise, Scatter>(op)) return operands.size();
+  if (IsAnyOf<Table>(op)) return operands.size() - 1;
+  return IsAnyOf<ActivationBackward, Binary, MatMul, ResidualConv2d, Take>(op) ? 2 : 1;
 }
 
 std::vector<Op> OneOfEachOp() {

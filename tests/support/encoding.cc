@@ -37,11 +37,15 @@ int ExponentOf(Fields fields, double value) {
 }  // namespace
 
 double Lowest(DType dtype) {
-  if (dtype == DType::kUInt8) return 0;
+  if (dtype == DType::kUInt8 || dtype == DType::kBool) return 0;
+  if (dtype == DType::kInt64) return -0x1p53;
   return dtype == DType::kInt8 ? -128 : -0x1p31;
 }
 
-double Highest(DType dtype) { return Lowest(dtype) + (dtype == DType::kInt32 ? 0x1p32 : 256) - 1; }
+double Highest(DType dtype) {
+  if (dtype == DType::kBool) return 1;
+  return dtype == DType::kUInt8 ? 255 : -Lowest(dtype) - 1;
+}
 
 double Ulp(DType dtype, double value) {
   const Fields fields = FieldsOf(dtype);
@@ -49,6 +53,7 @@ double Ulp(DType dtype, double value) {
 }
 
 double RoundTo(DType dtype, double value) {
+  if (dtype == DType::kBool) return value != 0 ? 1 : 0;
   if (!IsFloat(dtype)) {
     if (std::isnan(value)) return 0;
     // Adding 0 turns -0 into 0.
@@ -60,9 +65,11 @@ double RoundTo(DType dtype, double value) {
   return std::abs(rounded) < TwoToThe(FieldsOf(dtype).bias() + 1) ? rounded : value * INFINITY;
 }
 
-double Decode(DType dtype, uint32_t bits) {
+double Decode(DType dtype, uint64_t bits) {
+  if (dtype == DType::kInt64) return static_cast<double>(static_cast<int64_t>(bits));
   if (!IsFloat(dtype)) {
-    return bits > Highest(dtype) ? bits + 2 * Lowest(dtype) : bits;
+    const auto number = static_cast<double>(bits);
+    return number > Highest(dtype) ? number + 2 * Lowest(dtype) : number;
   }
   const Fields fields = FieldsOf(dtype);
   const uint32_t fraction = bits % fields.unit();
@@ -76,8 +83,8 @@ double Decode(DType dtype, uint32_t bits) {
   return (bits & fields.sign()) != 0 ? -magnitude : magnitude;
 }
 
-uint32_t Encode(DType dtype, double value) {
-  if (!IsFloat(dtype)) return static_cast<uint32_t>(value < 0 ? value - 2 * Lowest(dtype) : value);
+uint64_t Encode(DType dtype, double value) {
+  if (!IsFloat(dtype)) return static_cast<int64_t>(value);
   const Fields fields = FieldsOf(dtype);
   const uint32_t sign = std::signbit(value) ? fields.sign() : 0;
   if (!std::isfinite(value)) {

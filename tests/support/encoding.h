@@ -15,7 +15,11 @@ inline constexpr std::array kEightBitDTypes = {DType::kInt8, DType::kUInt8};
 inline constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat16, DType::kBFloat16,
                                        DType::kInt8,    DType::kUInt8,   DType::kInt32};
 
-// The ends of an integer dtype.
+inline constexpr std::array kModelDTypes = {DType::kFloat32, DType::kFloat16, DType::kBFloat16,
+                                            DType::kInt8,    DType::kUInt8,   DType::kInt32,
+                                            DType::kInt64,   DType::kBool};
+
+// The ends of an integer dtype. For int64, those of the integers that a double holds.
 double Lowest(DType dtype);
 double Highest(DType dtype);
 
@@ -26,7 +30,7 @@ double Ulp(DType dtype, double value);
 double RoundTo(DType dtype, double value);
 
 // These two are inverses, down to a NaN's payload. Encode takes only values of `dtype`.
-double Decode(DType dtype, uint32_t bits);
-uint32_t Encode(DType dtype, double value);
+double Decode(DType dtype, uint64_t bits);
+uint64_t Encode(DType dtype, double value);
 
 }  // namespace convserve::testing

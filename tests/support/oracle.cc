@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tests/support/activations.h"
+#include "tests/support/oracle_general.h"
 #include "tests/support/oracle_layers.h"
 #include "tests/support/windows.h"
 
@@ -66,7 +67,7 @@ T PerChannel(const std::vector<T>& values, int64_t channel) {
   return values[values.size() == 1 ? 0 : channel];
 }
 
-double Requantized(const Requantization& to, int64_t channel, int32_t sum) {
+double Requantized(const Requantization& to, int64_t channel, double sum) {
   const float multiplier = to.x_scale * PerChannel(to.w_scale, channel) / to.y_scale;
   const double scaled = static_cast<float>(sum) * multiplier;
   const double below = std::floor(scaled);
@@ -199,8 +200,7 @@ Expected Expect(const QuantizedConv2d& op, const Call& call) {
   result.type.dtype = op.requantization ? op.requantization->y_dtype : DType::kInt32;
   for (int64_t i = 0; i < std::ssize(result.values); ++i) {
     const int64_t channel = ChannelAt(result.type, i);
-    const auto sum =
-        static_cast<int32_t>(static_cast<int64_t>(result.values[i] + BiasOf(call, channel)));
+    const double sum = result.values[i] + BiasOf(call, channel);
     result.values[i] = op.requantization ? Requantized(*op.requantization, channel, sum) : sum;
   }
   return {result};

@@ -13,25 +13,6 @@ namespace {
 
 constexpr double kEpsilon = 0x1p-23;
 
-// The elements from one index of `axis` to the next.
-int64_t Spacing(const Shape& shape, int64_t axis) {
-  return std::accumulate(shape.begin() + axis + 1, shape.end(), int64_t{1}, std::multiplies<>());
-}
-
-// The element of `operand` that lies under `index` of an output of `shape`.
-double Repeated(const Array& operand, const Shape& shape, int64_t index) {
-  const Shape& own = operand.type.shape;
-  int64_t place = 0;
-  int64_t spacing = 1;
-  for (size_t back = 1; back <= own.size(); ++back) {
-    const int64_t size = own[own.size() - back];
-    place += index % shape[shape.size() - back] % size * spacing;
-    index /= shape[shape.size() - back];
-    spacing *= size;
-  }
-  return operand.values[place];
-}
-
 double Arithmetic(BinaryKind kind, double a, double b) {
   if (kind == BinaryKind::kAdd) return a + b;
   if (kind == BinaryKind::kSubtract) return a - b;
@@ -51,7 +32,7 @@ void AddWindow(const Pool& op, const std::vector<double>& pixels, size_t taps, E
     magnitude += std::abs(pixel) / divisor;
   }
   const bool average = op.kind == PoolKind::kAverage;
-  result.array.values.push_back(average ? mean : greatest);
+  result.array.values.push_back(average ? mean : RoundTo(result.array.type.dtype, greatest));
   // The least of bounds lets either of 0 and -0 be the greatest.
   result.bounds.push_back(average ? static_cast<double>(pixels.size() + 1) * kEpsilon * magnitude +
                                         Ulp(result.array.type.dtype, mean)
@@ -112,12 +93,7 @@ Expected Expect(const Affine& op, const Call& call) {
 Expected Expect(const Binary& op, const Call& call) {
   const Array& a = call.operands[0];
   const Array& b = call.operands[1];
-  Shape shape(std::max(a.type.shape.size(), b.type.shape.size()), 1);
-  for (const Array& operand : call.operands) {
-    std::transform(operand.type.shape.rbegin(), operand.type.shape.rend(), shape.rbegin(),
-                   shape.rbegin(),
-                   [](int64_t own, int64_t so_far) { return own == 1 ? so_far : own; });
-  }
+  const Shape shape = CommonShape(call.operands);
   Expected result{{{a.type.dtype, shape, op.format}}};
   for (int64_t i = 0; i < result.array.type.elements(); ++i) {
     const double exact = Arithmetic(op.kind, Repeated(a, shape, i), Repeated(b, shape, i));
@@ -162,6 +138,8 @@ Expected Expect(const Pool& op, const Call& call) {
   const Array& image = call.operands[0];
   const auto [rows, columns] = Paths(op, {image.type.height(), image.type.width()});
   Expected result{{image.type}};
+  if (op.kind == PoolKind::kAverage && !IsFloat(image.type.dtype))
+    result.array.type.dtype = DType::kFloat32;
   result.array.type.shape[2] = std::ssize(rows);
   result.array.type.shape[3] = std::ssize(columns);
   const int64_t channels = image.type.channels();

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "tests/support/activations.h"
+#include "tests/support/random_general.h"
 #include "tests/support/windows.h"
 
 namespace convserve::testing {
@@ -110,7 +111,7 @@ Call Generate(const Clone& /*example*/, int64_t samples, Random& random) {
 }
 
 Call Generate(const Concat& /*example*/, int64_t samples, Random& random) {
-  TensorType type = RandomImage(random.Pick(kDTypes), samples, random);
+  TensorType type = RandomImage(random.Pick(kModelDTypes), samples, random);
   const Concat op{random.Int(1, 3)};
   const int64_t unit = random.OneIn(3) ? 16 : 1;
   Call call{op};
@@ -162,7 +163,8 @@ Call Generate(const Pad& /*example*/, int64_t samples, Random& random) {
 }
 
 Call Generate(const Pool& /*example*/, int64_t samples, Random& random) {
-  const TensorType image = RandomLayer(samples, random);
+  TensorType image = RandomLayer(samples, random);
+  if (random.OneIn(4)) image.dtype = random.Pick(kEightBitDTypes);
   const Extent size{image.height(), image.width()};
   Pool op{.kind = random.OneIn(2) ? PoolKind::kMax : PoolKind::kAverage,
           .ceil_mode = random.OneIn(2),
@@ -188,6 +190,10 @@ Call Generate(const QuantizedConv2d& /*example*/, int64_t samples, Random& rando
   QuantizedConv2d op{convolution, zero_point(input.dtype)};
   op.w_zero_point.resize(random.OneIn(2) ? 1 : filters);
   for (int32_t& value : op.w_zero_point) value = zero_point(weight);
+  // A bias from all of int32 would saturate every result.
+  if (operands.size() == 3) {
+    for (double& value : operands[2].values) value = static_cast<double>(random.Int(-9999, 9999));
+  }
   if (random.OneIn(3)) return {op, std::move(operands)};
 
   Requantization& to = op.requantization.emplace();
@@ -198,10 +204,6 @@ Call Generate(const QuantizedConv2d& /*example*/, int64_t samples, Random& rando
   to.y_dtype = random.Pick(kEightBitDTypes);
   to.y_zero_point = zero_point(to.y_dtype);
   to.rounding = static_cast<Rounding>(random.Int(0, 2));
-  // A bias from all of int32 would saturate every result.
-  if (operands.size() == 3) {
-    for (double& value : operands[2].values) value = static_cast<double>(random.Int(-9999, 9999));
-  }
   return {op, std::move(operands)};
 }
 
@@ -259,6 +261,9 @@ double Random::Real(double low, double high) {
 }
 
 double Random::Number(DType dtype) {
+  // A sum of products of these is still exact in a double.
+  if (dtype == DType::kInt64) return static_cast<double>(Int(-(1 << 23), 1 << 23));
+  if (dtype == DType::kBool) return static_cast<double>(Int(0, 1));
   return RoundTo(dtype,
                  IsFloat(dtype) ? Real(-2, 2) : Real(Lowest(dtype) - 0.5, Highest(dtype) + 0.5));
 }
@@ -270,6 +275,7 @@ Array Random::Numbers(const TensorType& type) {
 }
 
 Array Random::Bits(const TensorType& type) {
+  if (!IsForImages(type.dtype)) return Numbers(type);
   Array array{type, std::vector<double>(type.elements())};
   for (double& value : array.values) {
     value = Decode(type.dtype, engine_() >> (64 - 8 * SizeOf(type.dtype)));

@@ -54,6 +54,7 @@ struct Model {
   std::vector<TensorSpec> outputs;
   bool batched;
   std::string error;  // why it is not served, or empty
+  std::string unbatched_reason;
 };
 
 struct ServerInfo {

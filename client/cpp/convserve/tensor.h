@@ -14,7 +14,7 @@
 namespace convserve::client {
 
 // The enums here and in options.h have the numbers of their namesakes in the proto file.
-enum class Dtype { kFloat32 = 1, kFloat16, kBFloat16, kInt8, kUInt8, kInt32 };
+enum class Dtype { kFloat32 = 1, kFloat16, kBFloat16, kInt8, kUInt8, kInt32, kInt64, kBool };
 
 // The order of an image's elements: N, C, H, W or N, H, W, C. Its shape is N, C, H, W in both.
 enum class MemoryFormat { kContiguous = 1, kChannelsLast };
@@ -41,6 +41,10 @@ constexpr Dtype DtypeOf() {
     return Dtype::kInt8;
   else if constexpr (std::is_same_v<T, uint8_t>)
     return Dtype::kUInt8;
+  else if constexpr (std::is_same_v<T, int64_t>)
+    return Dtype::kInt64;
+  else if constexpr (std::is_same_v<T, bool>)
+    return Dtype::kBool;
   else {
     static_assert(std::is_same_v<T, int32_t>, "no dtype has elements of this type");
     return Dtype::kInt32;
@@ -61,8 +65,12 @@ class Tensor {
   template <typename T>
   static Tensor Of(Shape shape, const std::vector<T>& values,
                    MemoryFormat format = MemoryFormat::kContiguous) {
-    const auto* begin = reinterpret_cast<const char*>(values.data());
-    return {DtypeOf<T>(), std::move(shape), {begin, begin + values.size() * sizeof(T)}, format};
+    if constexpr (std::is_same_v<T, bool>) {
+      return {Dtype::kBool, std::move(shape), {values.begin(), values.end()}, format};
+    } else {
+      const auto* begin = reinterpret_cast<const char*>(values.data());
+      return {DtypeOf<T>(), std::move(shape), {begin, begin + values.size() * sizeof(T)}, format};
+    }
   }
 
   Dtype dtype() const { return dtype_; }

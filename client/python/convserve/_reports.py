@@ -57,6 +57,7 @@ class Model:
     outputs: tuple[TensorSpec, ...]
     batched: bool
     error: str
+    unbatched_reason: str = ""
 
 
 Report = TypeVar("Report", Stats, ServerInfo)
@@ -71,4 +72,12 @@ def model(message: pb.Model) -> Model:
         tuple(TensorSpec(spec.name, NUMPY_DTYPES[spec.dtype], tuple(spec.shape)) for spec in specs)
         for specs in (message.inputs, message.outputs)
     )
-    return Model(message.name, message.version, inputs, outputs, message.batched, message.error)
+    return Model(
+        message.name,
+        message.version,
+        inputs,
+        outputs,
+        message.batched,
+        message.error,
+        message.unbatched_reason,
+    )

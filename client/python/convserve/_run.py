@@ -36,7 +36,9 @@ def request(model: str | Graph, inputs: Mapping[str, TensorLike]) -> Request[dic
     if not isinstance(inputs, Mapping):
         raise invalid(f"inputs is a {type(inputs).__name__}; expected a dict of tensors by name")
     tensors = {
-        checked_name("an input's name", name): any_dtype(f"inputs[{name!r}]", tensor)
+        checked_name("an input's name", name): any_dtype(
+            f"inputs[{name!r}]", tensor, model=not isinstance(model, Graph)
+        )
         for name, tensor in inputs.items()
     }
     if isinstance(model, Graph):

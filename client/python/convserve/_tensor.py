@@ -21,13 +21,20 @@ DTYPES = {
     "int8": pb.DTYPE_INT8,
     "uint8": pb.DTYPE_UINT8,
     "int32": pb.DTYPE_INT32,
+    "int64": pb.DTYPE_INT64,
+    "bool": pb.DTYPE_BOOL,
 }
 NUMPY_DTYPES = {
     code: np.dtype(ml_dtypes.bfloat16) if name == "bfloat16" else np.dtype(name).newbyteorder("<")
     for name, code in DTYPES.items()
 }
 # `dtype.name` is computed in Python on each use; a dtype's scalar type is not.
-_CODES = {dtype.type: code for code, dtype in NUMPY_DTYPES.items()}
+# These are the dtypes that ops have.
+_CODES = {
+    dtype.type: code
+    for code, dtype in NUMPY_DTYPES.items()
+    if code not in (pb.DTYPE_INT64, pb.DTYPE_BOOL)
+}
 
 
 @dataclass(frozen=True)
@@ -139,13 +146,22 @@ def integers(
     return _dense(array, DTYPES[fitting[0]])
 
 
-def any_dtype(field: str, value: TensorLike) -> Operand:
-    """For an op on any dtype: lists become float32, unless that would change an integer."""
-    if isinstance(value, list | tuple):
-        array = _array(field, value)
-        if not _is_wide_integer(array) or np.array_equal(array.astype(np.float32), array):
-            return floats(field, array)
-    return integers(field, value, ["int32"])
+def any_dtype(field: str, value: TensorLike, *, model: bool = False) -> Operand:
+    """For an op on any dtype: lists become float32, unless that would change an integer.
+
+    A model also takes int64 and bool, and the server converts integers to the ones that it needs.
+    """
+    if isinstance(value, Handle | Value):
+        return value
+    array = _array(field, value)
+    if model and array.ndim == 3:  # To a model it is no image, so it cannot be channels-last.
+        array = np.ascontiguousarray(array)
+    is_list = isinstance(value, list | tuple)
+    if is_list and (not _is_wide_integer(array) or np.array_equal(array.astype(np.float32), array)):
+        return floats(field, array)
+    if model and array.dtype.kind == "b":
+        return _dense(array, pb.DTYPE_BOOL)
+    return integers(field, array, ["int64" if model else "int32"])
 
 
 def fitting_dtypes(value: TensorLike, choices: Sequence[str], others: Sequence[int]) -> list[str]:

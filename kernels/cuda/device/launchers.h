@@ -14,6 +14,7 @@
 #include "kernels/ops/activation_function.h"
 #include "kernels/ops/binary_kind.h"
 #include "kernels/ops/geometry.h"
+#include "kernels/ops/jobs.h"
 #include "kernels/ops/requantize.h"
 #include "kernels/tensor/dtype.h"
 
@@ -59,13 +60,6 @@ void LaunchActivationBackward(Queue queue, const ActivationFunction& function, b
 void LaunchConvert(Queue queue, int64_t count, DType from_dtype, const std::byte* from,
                    DType to_dtype, std::byte* to);
 
-// Memory as [outer, size, inner]. A line is the `size` elements of one outer and one inner index.
-struct Lines {
-  int64_t outer;
-  int64_t size;
-  int64_t inner;
-};
-
 // `parameters` holds a scale for each place along a line, and then a shift for each.
 void LaunchAffine(Queue queue, const ActivationFunction& function, const Lines& shape, DType dtype,
                   const std::byte* from, const float* parameters, std::byte* to);
@@ -73,20 +67,35 @@ void LaunchAffine(Queue queue, const ActivationFunction& function, const Lines& 
 void LaunchSoftmax(Queue queue, const Lines& shape, DType dtype, const std::byte* from,
                    std::byte* to);
 
-// Writes the mean of each line, or else its greatest element.
-void LaunchReduction(Queue queue, bool mean, const Lines& shape, DType dtype, const std::byte* from,
-                     std::byte* to);
+// `parameters` is null, or as in LaunchAffine.
+void LaunchNormalize(Queue queue, const Lines& shape, float epsilon, bool centred, DType dtype,
+                     const std::byte* from, const float* parameters, std::byte* to);
 
-// The loops that walk an output, innermost first, and each operand's stride on them.
-struct Loops {
-  static constexpr int kMost = 8;
-  int count;
-  int64_t sizes[kMost];
-  int64_t strides[kMost][2];
-};
+// Writes the sum, the mean or the greatest element of each line of floats.
+void LaunchReduction(Queue queue, ReduceKind kind, const Lines& shape, DType dtype,
+                     const std::byte* from, std::byte* to);
+
 // Writes the first `count` elements.
 void LaunchBinary(Queue queue, BinaryKind kind, const Loops& loops, int64_t count, DType dtype,
                   const std::byte* a, const std::byte* b, std::byte* to);
+
+// Each calls a job of kernels/ops/jobs.h `count` times, on a thread of its own.
+void LaunchWalk(Queue queue, const Loops& loops, int64_t count, const ElementwiseJob& job);
+void LaunchWalk(Queue queue, const Loops& loops, int64_t count, const TableJob& job);
+void LaunchWalk(Queue queue, const Loops& loops, int64_t count, const TakeJob& job);
+void LaunchJobs(Queue queue, int64_t count, const ProductJob& job);
+void LaunchJobs(Queue queue, int64_t count, const ReduceJob& job);
+void LaunchJobs(Queue queue, int64_t count, const ScatterJob& job);
+void LaunchJobs(Queue queue, int64_t count, const TopKJob& job);
+
+// Writes `count` elements of `bytes` each, from element `first` on. `from` holds `extent` of them.
+struct Copying {
+  Loops loops;
+  int64_t first;
+  int64_t extent;
+  int64_t bytes;
+};
+void LaunchCopy(Queue queue, Copying shape, int64_t count, const std::byte* from, std::byte* to);
 
 // Copies a matrix into a wider one, from column `first` on.
 struct Band {
@@ -183,11 +192,12 @@ void LaunchDepthwise(Queue queue, const ConvolutionShape& shape, const Activatio
                      DType dtype, const std::byte* from, const std::byte* weight, const float* bias,
                      const std::byte* residual, std::byte* to);
 
-// With x and w as int8, a filter's result is sum(x * w) - zero_point * sum(x) + offset, mod 2^32.
+// With x and w as int8, a filter's sum is sum(x * w) - zero_point * sum(x) + offset, mod 2^32.
 struct alignas(kVectorBytes) QuantizedFilter {
   int32_t zero_point;
   uint32_t offset;
   float multiplier;
+  int32_t bias;
 };
 struct Quantization {
   DType from_dtype;

@@ -24,13 +24,13 @@ struct Operands {
     const Rounding rounding = quantization.rounding;
     const int32_t zero_point = quantization.to_zero_point;
     if (quantization.to_dtype == DType::kInt32) {
-      reinterpret_cast<int32_t*>(to)[index] = sum;
+      reinterpret_cast<int32_t*>(to)[index] = sum + filter.bias;
     } else if (quantization.to_dtype == DType::kInt8) {
       reinterpret_cast<int8_t*>(to)[index] =
-          Requantize<int8_t>(sum, filter.multiplier, rounding, zero_point);
+          Requantize<int8_t>(sum, filter.bias, filter.multiplier, rounding, zero_point);
     } else {
       reinterpret_cast<uint8_t*>(to)[index] =
-          Requantize<uint8_t>(sum, filter.multiplier, rounding, zero_point);
+          Requantize<uint8_t>(sum, filter.bias, filter.multiplier, rounding, zero_point);
     }
   }
 };

@@ -1,5 +1,6 @@
-// Softmax and global pooling. A block takes one line or several, and a team of its threads shares
-// each. The order of addition depends on a line's size and spacing, but not on the batch.
+// Softmax, normalization and reductions. A block takes one line or several, and a team of its
+// threads shares each. The order of addition depends on a line's size and spacing, but not on the
+// batch.
 
 #include <cmath>
 
@@ -38,6 +39,7 @@ class Teams {
 
   int64_t blocks() const { return CountOf(lines_, kThreads >> team_bits_); }
   __device__ int64_t size() const { return size_; }
+  __device__ int members() const { return 1 << team_bits_; }
 
   __device__ Share Mine() const {
     const uint32_t rank = threadIdx.x >> gap_bits_ & ((1U << team_bits_) - 1);
@@ -82,7 +84,7 @@ class Teams {
 };
 
 template <typename T>
-struct Normalise {
+struct Exponentiate {
   Teams teams;
   const T* from;
   T* to;
@@ -99,17 +101,49 @@ struct Normalise {
 };
 
 template <typename T>
+struct Standardise {
+  Teams teams;
+  float epsilon;
+  bool centred;
+  const T* from;
+  const float* parameters;
+  T* to;
+
+  __device__ void operator()() const {
+    const Share share = teams.Mine();
+    const auto size = static_cast<float>(teams.size());
+    float mean = 0;
+    if (centred)
+      mean = teams.Reduce(share, true, [&](int64_t i) { return ToFloat(from[i]); }) / size;
+    const auto offset = [&](int64_t i) { return ToFloat(from[i]) - mean; };
+    const float squares =
+        teams.Reduce(share, true, [&](int64_t i) { return offset(i) * offset(i); });
+    const float factor = 1 / sqrtf(squares / size + epsilon);
+    int64_t place = share.rank;
+#pragma unroll 1
+    for (int64_t i = share.first; i < share.end; i += share.step, place += teams.members()) {
+      const float unit = offset(i) * factor;
+      to[i] = Convert<T>(parameters == nullptr
+                             ? unit
+                             : unit * parameters[place] + parameters[teams.size() + place]);
+    }
+  }
+};
+
+template <typename T>
 struct Collapse {
   Teams teams;
-  bool mean;
+  ReduceKind kind;
   const T* from;
   T* to;
 
   __device__ void operator()() const {
     const Share share = teams.Mine();
-    const float whole = teams.Reduce(share, mean, [&](int64_t i) { return ToFloat(from[i]); });
+    const float whole =
+        teams.Reduce(share, kind != ReduceKind::kMax, [&](int64_t i) { return ToFloat(from[i]); });
     if (share.rank > 0 || share.end == 0) return;
-    to[share.line] = Convert<T>(mean ? whole / static_cast<float>(teams.size()) : whole);
+    to[share.line] =
+        Convert<T>(kind == ReduceKind::kMean ? whole / static_cast<float>(teams.size()) : whole);
   }
 };
 
@@ -119,15 +153,24 @@ void LaunchSoftmax(Queue queue, const Lines& shape, DType dtype, const std::byte
                    std::byte* to) {
   const Teams teams(shape);
   VisitFloat(dtype, [&]<typename T>(std::type_identity<T>) {
-    LaunchBlocks(queue, teams.blocks(), Normalise<T>{teams, As<T>(from), As<T>(to)});
+    LaunchBlocks(queue, teams.blocks(), Exponentiate<T>{teams, As<T>(from), As<T>(to)});
   });
 }
 
-void LaunchReduction(Queue queue, bool mean, const Lines& shape, DType dtype, const std::byte* from,
-                     std::byte* to) {
+void LaunchNormalize(Queue queue, const Lines& shape, float epsilon, bool centred, DType dtype,
+                     const std::byte* from, const float* parameters, std::byte* to) {
   const Teams teams(shape);
   VisitFloat(dtype, [&]<typename T>(std::type_identity<T>) {
-    LaunchBlocks(queue, teams.blocks(), Collapse<T>{teams, mean, As<T>(from), As<T>(to)});
+    LaunchBlocks(queue, teams.blocks(),
+                 Standardise<T>{teams, epsilon, centred, As<T>(from), parameters, As<T>(to)});
+  });
+}
+
+void LaunchReduction(Queue queue, ReduceKind kind, const Lines& shape, DType dtype,
+                     const std::byte* from, std::byte* to) {
+  const Teams teams(shape);
+  VisitFloat(dtype, [&]<typename T>(std::type_identity<T>) {
+    LaunchBlocks(queue, teams.blocks(), Collapse<T>{teams, kind, As<T>(from), As<T>(to)});
   });
 }
 

@@ -21,6 +21,13 @@ class Editor {
     return node != nullptr && std::holds_alternative<T>(node->op) ? node : nullptr;
   }
 
+  // The same, whoever else reads it.
+  template <typename T>
+  const Node* Producer(ValueId value) const {
+    const Node* node = value < producers_.size() ? producers_[value] : nullptr;
+    return node != nullptr && std::holds_alternative<T>(node->op) ? node : nullptr;
+  }
+
   ValueId AddConstant(std::shared_ptr<const Constant> constant);
   GraphPointer Finish() const { return Rewriter(graph).Run(); }
 

@@ -61,10 +61,46 @@ class Relayout final : public Rewriter {
     if constexpr (requires { op.convolution; }) {
       if (is_read_[node.output]) op.convolution.format = Format::kChannelsLast;
     }
+    if constexpr (requires { op.format; }) op.format = Shared(node);
     return AddAsIs(std::move(op), node);
   }
 
-  ValueId Add(Binary op, const Node& node) { return AddAsIs(Binary{op.kind, Shared(node)}, node); }
+  ValueId Add(Binary op, const Node& node) {
+    op.format = Shared(node);
+    // A sum that can join a convolution must have its addend in the same format.
+    const bool may_fuse =
+        op.kind == BinaryKind::kAdd && std::ranges::all_of(node.operands, [&](ValueId operand) {
+          return !graph.values[operand].constant &&
+                 Before(operand).shape == Before(node.output).shape;
+        });
+    return may_fuse ? AddInOneFormat(op, node) : AddAsIs(op, node);
+  }
+
+  ValueId AddContiguous(Op op, const Node& node) {
+    std::vector<ValueId> operands = node.operands;
+    for (ValueId& operand : operands) operand = In(operand, Format::kContiguous);
+    return builder.AddNode(std::move(op), std::move(operands));
+  }
+
+  ValueId Add(MatMul op, const Node& node) { return AddContiguous(op, node); }
+  ValueId Add(Scatter op, const Node& node) { return AddContiguous(op, node); }
+  ValueId Add(TopK op, const Node& node) { return AddContiguous(op, node); }
+
+  // Between N, C, H, W and N, H, W, C, a transposition only renames a channels-last image.
+  ValueId Add(Strided op, const Node& node) {
+    const ValueId x = node.operands[0];
+    const Shape& shape = Before(node.output).shape;
+    const auto orders = [&](std::initializer_list<Strided::Run> runs) {
+      return op.starts.size() == 4 && std::ranges::equal(op.runs, runs);
+    };
+    if (orders({{0}, {2}, {3}, {1}}))
+      return Reinterpret(builder, In(x, Format::kChannelsLast), shape);
+    if (orders({{0}, {3}, {1}, {2}}))
+      return Reinterpret(builder, In(x, Format::kContiguous), shape, Format::kChannelsLast);
+    op.format = op.runs.size() == 4 && op.runs[1].source == 1 ? Now(x) : Format::kContiguous;
+    return AddAsIs(std::move(op), node);
+  }
+
   ValueId Add(Concat op, const Node& node) { return AddInOneFormat(op, node); }
   ValueId Add(ActivationBackward op, const Node& node) { return AddInOneFormat(op, node); }
 

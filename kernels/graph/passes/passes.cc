@@ -24,7 +24,8 @@ ValueId Editor::AddConstant(std::shared_ptr<const Constant> constant) {
 
 GraphPointer Optimise(const Graph& graph) {
   GraphPointer result = RecogniseActivations(graph);
-  for (const auto pass : {FoldIntoWeights, KeepChannelsLast, Fuse}) result = pass(*result);
+  for (const auto pass : {MultiplyByWeights, FoldIntoWeights, KeepChannelsLast, Fuse})
+    result = pass(*result);
   return result;
 }
 

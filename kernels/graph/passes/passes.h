@@ -10,8 +10,13 @@
 
 namespace convserve {
 
-// Turns x * sigmoid(x) into silu, and the usual spellings of hardswish and mish into those.
+// Turns x * sigmoid(x) into silu, and the usual spellings of gelu, hardswish, mish and layer norm
+// into those.
 GraphPointer RecogniseActivations(const Graph& graph);
+
+// Runs each product with a constant matrix as a 1 x 1 convolution, and moves the bias, residual and
+// activation that follow to where they can be fused into it.
+GraphPointer MultiplyByWeights(const Graph& graph);
 
 // Folds batch norm, and adding or multiplying by a constant for each channel, into the weight and
 // bias of the convolution before.
@@ -24,7 +29,7 @@ GraphPointer KeepChannelsLast(const Graph& graph);
 // Fuses residual additions into convolutions, and activations into those and batch norm.
 GraphPointer Fuse(const Graph& graph);
 
-// Those four, in that order.
+// Those five, in that order.
 GraphPointer Optimise(const Graph& graph);
 
 // How much exactness a model may trade for speed.

@@ -30,8 +30,9 @@ class Relaxing final : public Rewriter {
  private:
   ValueId AddNode(const Node& node) override {
     Op op = node.op;
+    if (auto* product = std::get_if<MatMul>(&op)) product->tf32 = true;
     Conv2d* conv = ConvolutionOf(op);
-    if (conv == nullptr) return Rewriter::AddNode(node);
+    if (conv == nullptr) return builder.AddNode(std::move(op), Renamed(node.operands));
     conv->tf32 = conv->relaxed = true;
 
     // A float32 bias would have a 16-bit convolution widened.
@@ -76,16 +77,20 @@ class Halving final : public Rewriter {
     reader_ = graph.values[node.output].label;
     Op op = node.op;
     if (auto* clone = std::get_if<Clone>(&op)) clone->dtype = Half(clone->dtype);
-    // Batch norm's parameters are float32 whatever it works on, as a bias is beside bfloat16.
-    const bool keeps = std::holds_alternative<Affine>(op) ||
-                       graph.values[node.output].type.dtype == DType::kBFloat16;
+    auto* elementwise = std::get_if<Elementwise>(&op);
+    if (elementwise != nullptr) elementwise->dtype = Half(elementwise->dtype);
+    // Some constants are float32 whatever their op works on: scales, and a bias beside bfloat16.
+    const bool keeps =
+        IsAnyOf<Affine, Normalize>(op) ||
+        (elementwise != nullptr && elementwise->kind >= ElementwiseKind::kQuantize) ||
+        graph.values[node.output].type.dtype == DType::kBFloat16;
     std::vector<ValueId> operands;
     for (const ValueId operand : node.operands) {
-      operands.push_back(keeps && operands.size() >= node.varying_operands
-                             ? builder.AddValue(graph.values[operand])
-                             : Renamed(operand));
+      const Value& value = graph.values[operand];
+      operands.push_back(keeps && value.constant ? builder.AddValue(value) : Renamed(operand));
     }
-    return builder.AddNode(std::move(op), std::move(operands));
+    const ValueId result = builder.AddNode(std::move(op), std::move(operands));
+    return In(Half(builder.type(result).dtype), result);
   }
 
   ValueId AddOutput(ValueId value) override {

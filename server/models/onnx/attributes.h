@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "kernels/tensor/error.h"
-#include "server/models/onnx/symbol.h"
+#include "server/models/onnx/element.h"
 
 namespace convserve::onnx {
 
@@ -50,7 +50,7 @@ struct Attributes {
     const std::optional<std::string> given = Take<std::string>(name);
     std::vector<std::string_view> known;
     for (const auto& [text, choice] : choices) {
-      if (!given || *given == text) return choice;
+      if (given.value_or("").empty() || *given == text) return choice;
       known.push_back(text);
     }
     Refuse("{} is {}; we have {}", name, Quoted(given.value_or("")), fmt::join(known, ", "));
@@ -69,7 +69,7 @@ struct Attributes {
   }
 
   int64_t opset = 0;
-  size_t outputs = 1;  // that the node names
+  size_t outputs = 1;  // up to the last that the node names
   std::map<std::string, Value> left;
 };
 

@@ -1,130 +1,102 @@
 #include "server/models/onnx/context.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
-#include "kernels/cpu/folder.h"
-#include "kernels/graph/lowering.h"
 #include "kernels/tensor/error.h"
 #include "kernels/tensor/number.h"
 
 namespace convserve::onnx {
 
-Context::Context(int64_t bytes) : builder(cpu::MakeFolder(bytes)), most_bytes_(bytes) {}
+Context::Context(const Folder& folder, int64_t samples) : builder(folder, SIZE_MAX) {
+  if (samples == 0) return;
+  batching.emplace(builder, samples, folder);
+  builder.SetObserver([this](const Node& node) { batching->Follow(node); });
+}
 
-const Symbol& Context::operator[](size_t input) const {
+ValueId Context::AddInput(const TensorType& type) {
+  const ValueId input = builder.AddInput(type);
+  if (batching) batching->AddInput(input);
+  return input;
+}
+
+void Context::Begin(std::shared_ptr<const std::string> label,
+                    std::vector<std::optional<ValueId>> inputs) {
+  builder.SetLabel(label);
+  if (batching) batching->SetLabel(label);
+  label_ = std::move(label);
+  inputs_ = std::move(inputs);
+}
+
+ValueId Context::operator[](size_t input) const {
   if (!Has(input)) Refuse("input {} is missing", input);
-  if (GeluPart(input) != nullptr) {
-    Refuse("input {} comes from Erf, which we have only as a part of GELU", input);
-  }
   return *inputs_[input];
 }
 
-Shape Context::ShapeOf(size_t input) const {
-  const auto* numbers = std::get_if<Numbers>(&(*this)[input]);
-  return numbers ? numbers->shape : builder.type(std::get<ValueId>((*this)[input])).shape;
-}
-
-Element Context::ElementOf(size_t input) const {
-  if (const auto* numbers = std::get_if<Numbers>(&(*this)[input])) return numbers->element;
-  return onnx::ElementOf(builder.type(std::get<ValueId>((*this)[input])).dtype);
-}
-
-bool Context::IsKnown(size_t input) const {
-  const auto* value = std::get_if<ValueId>(&(*this)[input]);
-  return value == nullptr || builder.value(*value).constant;
-}
-
-bool Context::IsArithmetic() const {
-  bool any = false;
-  for (size_t i = 0; i < count(); ++i) {
-    if (!IsKnown(i)) return false;
-    any |= std::holds_alternative<Numbers>((*this)[i]);
-  }
-  return any;
-}
-
-Symbol Context::Unchanged(size_t input) {
-  if (std::holds_alternative<Numbers>((*this)[input])) return Passed(input);
-  return (*this)[input];
-}
-
-ValueId Context::Tensor(size_t input) {
-  if (const auto* value = std::get_if<ValueId>(&(*this)[input])) return *value;
-  const Numbers numbers = Passed(input);
-  const std::optional<DType> dtype = DTypeOf(numbers.element);
-  if (!dtype) Refuse("input {} is {}, a dtype that we lack", input, Name(numbers.element));
-  if (numbers.values.empty()) Refuse("input {} is empty: {}", input, ToString(numbers.shape));
-  return builder.AddConstant(FromNumbers({*dtype, numbers.shape}, numbers.values));
-}
-
-Numbers Context::Passed(size_t input) {
-  if (!IsKnown(input)) {
+Value Context::Known(size_t input) const {
+  if (!IsKnown(input))
     Refuse("input {} depends on the model's input; it must be a constant or a shape", input);
+  Value value = builder.value((*this)[input]);
+  if (std::cmp_greater(value.type.elements(), kMaxNodes)) {
+    Refuse("input {} is a list of {} numbers; the limit is {}", input, value.type.elements(),
+           kMaxNodes);
   }
-  Numbers result = Make(ElementOf(input), ShapeOf(input));
-  if (const auto* numbers = std::get_if<Numbers>(&(*this)[input])) {
-    result.values = numbers->values;
-  } else {
-    const ValueId value = InFormat(builder, Tensor(input), Format::kContiguous);
-    BytesToNumbers(builder.value(value).view(), result.values.data());
-  }
-  return result;
+  return value;
 }
 
-Numbers Context::Known(size_t input) {
-  Numbers numbers = Passed(input);
-  arithmetic.Add(numbers.shape, numbers.values);
-  return numbers;
+void Context::NoteParameter(size_t input) {
+  if (CountsSamples((*this)[input])) batching->Fail("computes with the number of samples");
+}
+
+Shape Context::Sizes(size_t input) const {
+  constexpr int64_t kFar = int64_t{1} << 62;
+  Shape sizes;
+  for (const int64_t size : ToIntegers(Known(input).view()))
+    sizes.push_back(std::clamp(size, -kFar, kFar));
+  return sizes;
+}
+
+Shape Context::Integers(size_t input) {
+  NoteParameter(input);
+  return Sizes(input);
+}
+
+std::vector<double> Context::Numbers(size_t input) {
+  NoteParameter(input);
+  return ToNumbers(Known(input).view());
 }
 
 double Context::Scalar(size_t input) {
-  const Numbers numbers = Known(input);
-  if (numbers.values.size() != 1) {
-    Refuse("input {} is {}; expected one number", input, ToString(numbers.shape));
+  const std::vector<double> numbers = Numbers(input);
+  if (numbers.size() != 1)
+    Refuse("input {} is {}; expected one number", input, ToString(ShapeOf(input)));
+  return numbers[0];
+}
+
+Shape Context::List(const std::optional<Shape>& attribute, size_t input) {
+  return attribute ? *attribute : Has(input) ? Integers(input) : Shape{};
+}
+
+void Context::CheckIndices(ValueId indices, int64_t size) {
+  using enum ElementwiseKind;
+  const TensorType type = builder.type(indices);
+  if (IsReal(type.dtype)) Refuse("the indices are {}; expected integers", Name(type.dtype));
+  if (builder.is_constant(indices)) {
+    for (const int64_t index : ToIntegers(builder.value(indices).view())) {
+      if (index < -size || index >= size) Refuse("index {} is outside {} items", index, size);
+    }
+    return;
   }
-  return numbers.values[0];
-}
-
-Shape Context::ToIntegers(const Numbers& numbers) {
-  if (numbers.values.size() > 2 * kMaxRank) {
-    Refuse("a list of {} numbers is too long for the limit of {} axes", numbers.values.size(),
-           kMaxRank);
-  }
-  Shape integers(numbers.values.size());
-  std::ranges::transform(numbers.values, integers.begin(), ToInteger);
-  return integers;
-}
-
-Symbol Context::Add(const Literal& literal) {
-  if (const auto* numbers = std::get_if<Numbers>(&literal)) return *numbers;
-  if (const auto* unusable = std::get_if<Unusable>(&literal)) return *unusable;
-  return builder.AddConstant(std::get<std::shared_ptr<const Constant>>(literal));
-}
-
-Numbers Context::Make(Element element, Shape shape) {
-  const TensorType type{DType::kFloat32, shape};
-  CheckSize("a result", type);
-  const int64_t bytes = bytes_ + type.elements() * int64_t{sizeof(double)};
-  if (bytes > most_bytes_) {
-    Refuse("nodes that read only constants need {}; the limit is {}, set by --memory-limit",
-           BytesToString(bytes), BytesToString(most_bytes_));
-  }
-  bytes_ = bytes;
-  return {element, std::move(shape), std::vector<double>(type.elements())};
-}
-
-ValueId Context::AddFilled(DType dtype, Shape shape, double value) {
-  Numbers numbers = Make(onnx::ElementOf(dtype), std::move(shape));
-  std::ranges::fill(numbers.values, value);
-  return builder.AddConstant(FromNumbers({dtype, numbers.shape}, numbers.values));
+  const ValueId wide = Cast(builder, indices, DType::kInt64);
+  const ValueId below = Applied(builder, kLess, {wide, AddScalar(builder, wide, -size)});
+  const ValueId above = Applied(builder, kLess, {AddScalar(builder, wide, size - 1), wide});
+  checks.emplace_back(Applied(builder, kOr, {below, above}),
+                      fmt::format("{} was given an index outside {} items", *label_, size));
 }
 
 int64_t FromTheStart(int64_t axis, size_t rank) {
   const auto count = static_cast<int64_t>(rank);
   if (axis < -count || axis >= count) Refuse("the axis is {}, but there are {} axes", axis, rank);
-  return axis < 0 ? axis + count : axis;
+  return Unwrapped(axis, count);
 }
 
 Shape FromTheStart(Shape axes, size_t rank) {
@@ -136,9 +108,13 @@ Shape FromTheStart(Shape axes, size_t rank) {
   return axes;
 }
 
-int64_t Product(const Shape& shape, size_t first, size_t end) {
-  return std::accumulate(shape.begin() + first, shape.begin() + end, int64_t{1},
-                         std::multiplies<>());
+Shape AxesFrom(int64_t first, size_t rank) {
+  const Shape all = AllAxes(rank);
+  return {all.begin() + std::min<int64_t>(first, rank), all.end()};
+}
+
+void CheckLength(std::string_view list, size_t length, size_t expected) {
+  if (length != expected) Refuse("{} has {} numbers; expected {}", list, length, expected);
 }
 
 }  // namespace convserve::onnx

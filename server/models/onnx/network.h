@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <istream>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "server/models/onnx/ops.h"
+#include "server/models/onnx/problems.h"
 
 namespace convserve::onnx {
 
@@ -23,13 +25,14 @@ struct Network {
   struct Port {
     std::string name;
     Slot slot;
-    Element element;  // 0 if an output declares none, or an input is refused
-    Shape shape;      // with kOpenAxis
+    Element element;         // 0 if an output declares none, or an input is refused
+    Shape shape;             // with kOpenAxis
+    std::string first_axis;  // its name, if it has one
   };
 
   struct Step {
-    std::string label;  // for messages
-    Lowering lowering;  // null if the node is refused
+    std::shared_ptr<const std::string> label;  // for messages
+    Lowering lowering;                         // null if the node is refused
     std::vector<std::optional<Slot>> inputs;
     std::vector<std::optional<Slot>> outputs;
   };
@@ -38,26 +41,31 @@ struct Network {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<std::pair<Slot, Literal>> initializers;
-  std::vector<Step> steps;  // in running order
+  std::map<std::string, size_t> defaults;  // the initializers that a call may replace, by name
+  std::vector<Step> steps;                 // those that the outputs need, in running order
   // What we lack, as far as can be told without shapes. Import adds to these, and refuses.
-  std::vector<std::string> problems;
+  Problems problems;
 };
 
 // Reads the model in `bytes`. Its external weights are looked for beside `path`. Refuses a file
 // that is damaged or no graph, or whose weights are past `most_bytes`.
 Network ReadNetwork(std::istream& bytes, const std::filesystem::path& path, int64_t most_bytes);
 
+// Values for some of a network's `defaults`.
+using Overrides = std::map<size_t, std::shared_ptr<const Constant>>;
+
 struct Imported {
-  std::shared_ptr<const Graph> graph;  // Its inputs and outputs are the network's, and contiguous.
-  // Of the numbers that shape arithmetic computed with. Where this and the graph's digest are equal
-  // for two batch sizes, the batch size was only passed along, so the graph is right for any.
-  Digest arithmetic;
-  // Whether axis 0 of each input and output counts independent samples.
-  bool has_samples;
+  // Its inputs and outputs are the network's, and contiguous. A bool output follows for each check.
+  GraphPointer graph;
+  std::vector<std::string> checks;  // what is wrong with a call if any element of that is true
+  std::string unbatched;            // why there is no graph
 };
 
 // The network for inputs of these shapes. A refusal names every node that is at fault.
-// `most_bytes` bounds what is computed from constants.
-Imported Import(const Network& network, std::span<const Shape> shapes, int64_t most_bytes);
+//
+// With `for_one_sample`, axis 0 of each input counts the same samples. The graph is then for one of
+// them and takes any number, or is null if the network does not treat them apart.
+Imported Import(const Network& network, std::span<const Shape> shapes, const Overrides& overrides,
+                bool for_one_sample, const Folder& folder);
 
 }  // namespace convserve::onnx

@@ -7,20 +7,32 @@
 #include <functional>
 #include <map>
 #include <string_view>
+#include <vector>
 
 #include "server/models/onnx/attributes.h"
 #include "server/models/onnx/context.h"
 
 namespace convserve::onnx {
 
-// Adds a node to the graph, and gives its first output.
-using Lowering = std::function<Symbol(Context&)>;
+// A node's first output, or as many of them as we have.
+struct Outputs {
+  // NOLINTBEGIN(google-explicit-constructor)
+  Outputs(ValueId only) : values{only} {}
+  Outputs(std::vector<ValueId> all) : values(std::move(all)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::vector<ValueId> values;
+};
+
+// Adds a node to the graph.
+using Lowering = std::function<Outputs(Context&)>;
 
 struct OpReader {
   size_t most_inputs;
   std::function<Lowering(Attributes&)> read;
 };
 
+// An op outside ONNX's own domain is named with its domain, as in "com.microsoft.FusedConv".
 using OpTable = std::map<std::string_view, OpReader>;
 
 // For an op that has no attributes.
@@ -32,9 +44,17 @@ inline OpReader Plain(size_t most_inputs, Lowering lowering) {
 OpTable ActivationOps();
 OpTable ArithmeticOps();
 OpTable ConstantOps();
-OpTable LayerOps();
+OpTable IndexingOps();
+OpTable NormalizationOps();
+OpTable ProductOps();
+OpTable QuantizedOps();
+OpTable ReductionOps();
 OpTable ReshapingOps();
 OpTable ResizingOps();
-OpTable WindowOps();
+OpTable SlicingOps();
+OpTable LayerOps();
+
+// The activation that ONNX Runtime's fused ops name in their attributes.
+ActivationFunction TakeFusedActivation(Attributes& attributes);
 
 }  // namespace convserve::onnx

@@ -16,38 +16,61 @@ using ::onnx::GraphProto;
 using ::onnx::NodeProto;
 using Slot = Network::Slot;
 
-constexpr int64_t kOldestOpset = 11;
+constexpr int64_t kOldestOpset = 7;
+// Exporters write several nodes of shape arithmetic for each that computes.
+constexpr int kMostNodes = 100'000;
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string NameOf(const NodeProto& node) {
+  return IsStandard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
+// Why an op is lacking, where there is more to say than that.
+const char* WhyNot(const std::string& op) {
+  const auto among = [&](std::initializer_list<std::string_view> ops) {
+    return std::ranges::count(ops, op) > 0;
+  };
+  if (among({"If", "Loop", "Scan"})) return "we lack control flow";
+  if (among({"GRU", "LSTM", "RNN"})) return "we lack recurrent layers";
+  if (among({"Compress", "NonMaxSuppression", "NonZero", "Unique"}))
+    return "we lack ops whose output's shape depends on the data";
+  return "we lack this op";
+}
 
 const OpReader* FindOp(const NodeProto& node) {
   static const OpTable ops = [] {
     OpTable all;
-    for (const auto group : {ActivationOps, ArithmeticOps, ConstantOps, LayerOps, ReshapingOps,
-                             ResizingOps, WindowOps}) {
+    for (const auto group :
+         {ActivationOps, ArithmeticOps, ConstantOps, IndexingOps, LayerOps, NormalizationOps,
+          ProductOps, QuantizedOps, ReductionOps, ReshapingOps, ResizingOps, SlicingOps}) {
       all.merge(group());
     }
     return all;
   }();
-  const auto found = ops.find(node.op_type());
-  return found != ops.end() && IsStandard(node.domain()) ? &found->second : nullptr;
+  const auto found = ops.find(NameOf(node));
+  return found != ops.end() ? &found->second : nullptr;
 }
 
 // Later opsets need no check: they add ops, attributes, inputs and dtypes, which are refused.
 int64_t OpsetOf(const ::onnx::ModelProto& model) {
+  std::optional<int64_t> highest;
   for (const auto& opset : model.opset_import()) {
-    if (!IsStandard(opset.domain())) continue;
-    if (opset.version() >= kOldestOpset) return opset.version();
-    Refuse("its opset is {}; we read {} and later. onnx.version_converter can raise it",
-           opset.version(), kOldestOpset);
+    if (IsStandard(opset.domain()))
+      highest = std::max(highest.value_or(INT64_MIN), opset.version());
   }
-  Refuse("the file is cut short, or names no opset");
+  const auto needs_one = [](const NodeProto& node) { return IsStandard(node.domain()); };
+  if (!highest && std::ranges::none_of(model.graph().node(), needs_one)) return kOldestOpset;
+  if (!highest) Refuse("the file is cut short, or names no opset");
+  if (*highest < kOldestOpset) {
+    Refuse("its opset is {}; we read {} and later. onnx.version_converter can raise it", *highest,
+           kOldestOpset);
+  }
+  return *highest;
 }
 
 std::string LabelOf(const NodeProto& node, int index) {
-  const std::string op = FindOp(node) != nullptr     ? node.op_type()
-                         : IsStandard(node.domain()) ? Quoted(node.op_type())
-                                                     : Quoted(node.domain() + "." + node.op_type());
+  const std::string op = FindOp(node) != nullptr ? node.op_type() : Quoted(NameOf(node));
   if (!node.name().empty()) return fmt::format("node {} ({})", Quoted(node.name()), op);
   return fmt::format("node {} ({}{})", index, op,
                      node.output().empty() ? "" : ", giving " + Quoted(node.output(0)));
@@ -55,8 +78,8 @@ std::string LabelOf(const NodeProto& node, int index) {
 
 class Reader {
  public:
-  Reader(GraphProto& graph, int64_t opset, WeightReader weights)
-      : graph_(graph), opset_(opset), weights_(std::move(weights)) {}
+  Reader(GraphProto& graph, int64_t opset, bool has_defaults, WeightReader weights)
+      : graph_(graph), opset_(opset), has_defaults_(has_defaults), weights_(std::move(weights)) {}
 
   Network Run() && {
     for (auto& tensor : *graph_.mutable_initializer()) {
@@ -72,15 +95,21 @@ class Reader {
 
     std::vector<Network::Step> steps(graph_.node_size());
     for (int i = 0; i < graph_.node_size(); ++i) {
-      steps[i].label = LabelOf(graph_.node(i), i);
+      steps[i].label = std::make_shared<std::string>(LabelOf(graph_.node(i), i));
       for (const std::string& name : graph_.node(i).output()) {
         auto& slot = steps[i].outputs.emplace_back();
-        if (!name.empty()) slot = Define(name, steps[i].label, i);
+        if (!name.empty()) slot = Define(name, *steps[i].label, i);
       }
     }
-    for (int i = 0; i < graph_.node_size(); ++i) ReadNode(*graph_.mutable_node(i), steps[i]);
-    Sort(std::move(steps));
+    for (int i = 0; i < graph_.node_size(); ++i) ReadInputs(graph_.node(i), steps[i]);
+    const std::vector<int> order = Sort(steps);
     ReadOutputs();
+    const std::vector<bool> needed = Needed(steps, order);
+    for (const int node : order) {
+      if (!needed[node]) continue;
+      ReadAttributes(*graph_.mutable_node(node), steps[node]);
+      network_.steps.push_back(std::move(steps[node]));
+    }
     return std::move(network_);
   }
 
@@ -113,23 +142,27 @@ class Reader {
     for (const auto& axis : type.shape().dim()) {
       port.shape.push_back(axis.dim_value() > 0 ? axis.dim_value() : kOpenAxis);
     }
+    if (!port.shape.empty()) port.first_axis = type.shape().dim(0).dim_param();
     return port;
   }
 
   void ReadInput(const ::onnx::ValueInfoProto& info) {
     // Some exporters list the weights as inputs too.
     const auto found = slots_.find(info.name());
-    if (found != slots_.end() && found->second < network_.initializers.size()) return;
+    if (found != slots_.end() && found->second < network_.initializers.size()) {
+      if (has_defaults_) network_.defaults[info.name()] = found->second;
+      return;
+    }
     const std::string label = "input " + Quoted(info.name());
     auto& input = network_.inputs.emplace_back(ReadPort(info, Define(info.name(), label)));
     if (!info.type().has_tensor_type()) {
-      network_.problems.push_back(label + ": it is no tensor");
-    } else if (!DTypeOf(input.element)) {
-      network_.problems.push_back(
-          fmt::format("{}: it is {}, a dtype that we lack", label, Name(input.element)));
+      network_.problems.Add(label, "", "it is no tensor");
+    } else if (DTypeOf(input.element).value_or(DType::kFloat64) == DType::kFloat64) {
+      network_.problems.Add(label, "",
+                            fmt::format("it is {}, a dtype that we lack", Name(input.element)));
     } else if (!info.type().tensor_type().has_shape()) {
       input.element = {};
-      network_.problems.push_back(label + ": it declares no shape");
+      network_.problems.Add(label, "", "it declares no shape");
     }
   }
 
@@ -158,33 +191,39 @@ class Reader {
     }
   }
 
-  void ReadNode(NodeProto& node, Network::Step& step) {
+  void ReadInputs(const NodeProto& node, Network::Step& step) {
     for (const std::string& name : node.input()) {
       auto& slot = step.inputs.emplace_back();
       if (name.empty()) continue;
       const auto found = slots_.find(name);
       if (found == slots_.end()) {
-        Refuse("{} reads {}, which is defined nowhere", step.label, Quoted(name));
+        Refuse("{} reads {}, which is defined nowhere", *step.label, Quoted(name));
       }
       slot = found->second;
     }
-    Attributes attributes{.opset = opset_};
-    attributes.outputs = std::ranges::count_if(step.outputs, &std::optional<Slot>::has_value);
+  }
+
+  void ReadAttributes(NodeProto& node, Network::Step& step) {
+    Attributes attributes{.opset = opset_, .outputs = step.outputs.size()};
+    while (attributes.outputs > 0 && !step.outputs[attributes.outputs - 1] &&
+           node.op_type() != "Split")
+      --attributes.outputs;
     for (AttributeProto& attribute : *node.mutable_attribute()) {
-      if (!attributes.left.emplace(attribute.name(), ReadAttribute(step.label, attribute)).second) {
-        Refuse("{} has attribute {} twice", step.label, Quoted(attribute.name()));
+      if (!attributes.left.emplace(attribute.name(), ReadAttribute(*step.label, attribute))
+               .second) {
+        Refuse("{} has attribute {} twice", *step.label, Quoted(attribute.name()));
       }
     }
     try {
       step.lowering = Lower(node, attributes);
     } catch (const Error& error) {
-      network_.problems.push_back(fmt::format("{}: {}", step.label, error.what()));
+      network_.problems.Add(*step.label, NameOf(node), error.what());
     }
   }
 
   static Lowering Lower(const NodeProto& node, Attributes& attributes) {
     const OpReader* op = FindOp(node);
-    if (op == nullptr) Refuse("we lack this op");
+    if (op == nullptr) Refuse("{}", WhyNot(NameOf(node)));
     if (std::cmp_greater(node.input_size(), op->most_inputs)) {
       Refuse("it has {} inputs; we know of {}", node.input_size(), op->most_inputs);
     }
@@ -197,7 +236,8 @@ class Reader {
   }
 
   // Keeps the file's order where that is a running order. It has its own stack, for long chains.
-  void Sort(std::vector<Network::Step> steps) {
+  std::vector<int> Sort(const std::vector<Network::Step>& steps) const {
+    std::vector<int> order;
     enum class State : uint8_t { kNew, kVisiting, kPlaced };
     std::vector<State> states(steps.size());
     std::vector<std::pair<int, size_t>> stack;
@@ -206,7 +246,7 @@ class Reader {
       const int node = stack.back().first;
       const size_t next = stack.back().second++;
       if (states[node] == State::kPlaced || next == steps[node].inputs.size()) {
-        if (states[node] != State::kPlaced) network_.steps.push_back(std::move(steps[node]));
+        if (states[node] != State::kPlaced) order.push_back(node);
         states[node] = State::kPlaced;
         stack.pop_back();
         continue;
@@ -215,15 +255,30 @@ class Reader {
       const std::optional<Slot> slot = steps[node].inputs[next];
       if (!slot || producers_[*slot] == kNoNode) continue;
       if (states[producers_[*slot]] == State::kVisiting) {
-        Refuse("{} reads {}, which depends on it: a cycle", steps[node].label,
+        Refuse("{} reads {}, which depends on it: a cycle", *steps[node].label,
                Quoted(network_.names[*slot]));
       }
       stack.emplace_back(producers_[*slot], 0);
     }
+    return order;
+  }
+
+  std::vector<bool> Needed(const std::vector<Network::Step>& steps,
+                           const std::vector<int>& order) const {
+    std::vector<bool> needed(steps.size());
+    const auto need = [&](std::optional<Slot> slot) {
+      if (slot && producers_[*slot] != kNoNode) needed[producers_[*slot]] = true;
+    };
+    for (const Network::Port& output : network_.outputs) need(output.slot);
+    for (auto node = order.rbegin(); node != order.rend(); ++node) {
+      if (needed[*node]) std::ranges::for_each(steps[*node].inputs, need);
+    }
+    return needed;
   }
 
   GraphProto& graph_;
   const int64_t opset_;
+  const bool has_defaults_;
   WeightReader weights_;
   absl::flat_hash_map<std::string, Slot> slots_;
   std::vector<int> producers_;  // by slot
@@ -239,11 +294,12 @@ Network ReadNetwork(std::istream& bytes, const std::filesystem::path& path, int6
   GraphProto& graph = *model.mutable_graph();
   for (const auto& [what, count] :
        {std::pair{"nodes", graph.node_size()}, {"outputs", graph.output_size()}}) {
-    if (std::cmp_greater(count, kMaxNodes)) {
-      Refuse("the graph has {} {}; the limit is {}", count, what, kMaxNodes);
+    if (count > kMostNodes) {
+      Refuse("the graph has {} {}; the limit is {}", count, what, kMostNodes);
     }
   }
-  return Reader(graph, OpsetOf(model), {path, most_bytes}).Run();
+  // Before version 4 of the format, every weight had to be listed as an input.
+  return Reader(graph, OpsetOf(model), model.ir_version() >= 4, {path, most_bytes}).Run();
 }
 
 }  // namespace convserve::onnx

@@ -15,13 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using ::onnx::TensorProto;
 
-// 0 for the types that we cannot read.
-int64_t BytesOf(Element element) {
-  if (const auto dtype = DTypeOf(element)) return SizeOf(*dtype);
-  if (element == Element::kBool) return 1;
-  return element == Element::kInt64 || element == Element::kFloat64 ? 8 : 0;
-}
-
 // The low bytes of each entry, which for 16-bit floats are their bits.
 template <typename List>
 std::string Packed(const List& list, size_t size) {
@@ -36,19 +29,8 @@ std::string TakeInline(TensorProto& tensor, Element element) {
     case Element::kFloat32: return Packed(tensor.float_data(), sizeof(float));
     case Element::kFloat64: return Packed(tensor.double_data(), sizeof(double));
     case Element::kInt64: return Packed(tensor.int64_data(), sizeof(int64_t));
-    default: return Packed(tensor.int32_data(), BytesOf(element));
+    default: return Packed(tensor.int32_data(), SizeOf(*DTypeOf(element)));
   }
-}
-
-template <typename T>
-std::vector<double> Unpacked(const std::string& bytes) {
-  std::vector<double> values(bytes.size() / sizeof(T));
-  for (size_t i = 0; i < values.size(); ++i) {
-    T value;
-    std::memcpy(&value, &bytes[i * sizeof(T)], sizeof(T));
-    values[i] = static_cast<double>(value);
-  }
-  return values;
 }
 
 bool IsInside(const fs::path& file, const fs::path& folder) {
@@ -59,12 +41,10 @@ bool IsInside(const fs::path& file, const fs::path& folder) {
 
 Literal WeightReader::Read(TensorProto& tensor) {
   const auto element = static_cast<Element>(tensor.data_type());
-  if (BytesOf(element) == 0)
-    return Unusable{fmt::format("is {}, a dtype that we lack", Name(element))};
-  TensorType type{DTypeOf(element).value_or(DType::kFloat32),
-                  {tensor.dims().begin(), tensor.dims().end()}};
+  if (!DTypeOf(element)) return Unusable{fmt::format("is {}, a dtype that we lack", Name(element))};
+  TensorType type{*DTypeOf(element), {tensor.dims().begin(), tensor.dims().end()}};
   CheckSize("its", type);
-  const int64_t size = type.elements() * BytesOf(element);
+  const int64_t size = type.bytes();
   if ((bytes_ += size) > most_bytes_) {
     Refuse("the weights take {} or more; the limit is {}, set by --memory-limit",
            BytesToString(bytes_), BytesToString(most_bytes_));
@@ -75,14 +55,7 @@ Literal WeightReader::Read(TensorProto& tensor) {
     Refuse("it has {} bytes, but {} {} takes {}", bytes.size(), Name(element), ToString(type.shape),
            size);
   }
-  if (size == 0) return Numbers{element, type.shape};
-  switch (element) {
-    case Element::kBool: return Numbers{element, type.shape, Unpacked<uint8_t>(bytes)};
-    case Element::kInt32: return Numbers{element, type.shape, Unpacked<int32_t>(bytes)};
-    case Element::kInt64: return Numbers{element, type.shape, Unpacked<int64_t>(bytes)};
-    case Element::kFloat64: return Numbers{element, type.shape, Unpacked<double>(bytes)};
-    default: return MakeConstant(std::move(type), std::move(bytes));
-  }
+  return MakeConstant(std::move(type), std::move(bytes));
 }
 
 std::string WeightReader::ReadExternal(const TensorProto& tensor, int64_t bytes) const {

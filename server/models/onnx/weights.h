@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "server/models/onnx/symbol.h"
+#include "server/models/onnx/element.h"
 
 namespace convserve::onnx {
 

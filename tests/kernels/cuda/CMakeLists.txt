@@ -18,7 +18,7 @@ add_executable(ops_cuda_host_test host_main.cc)
 target_link_libraries(ops_cuda_host_test PRIVATE
   convserve_op_suite convserve_cuda_suite convserve_cuda_stand_in)
 
-add_executable(cuda_backend_test backend_test.cc engines_test.cc replay_test.cc)
+add_executable(cuda_backend_test backend_test.cc engines_test.cc products_test.cc replay_test.cc)
 target_link_libraries(cuda_backend_test PRIVATE
   convserve_test_support convserve_cpu convserve_cuda_stand_in GTest::gtest_main)
 if(NOT CONVSERVE_SANITIZE)  # This file tests the stand-ins' own sanitizers.

@@ -28,7 +28,8 @@ EXPECTED = {
     "Insert": [LOAD, STORE],
     "Summarise": [LOAD, STORE],
     "Resample": [LOAD, STORE],
-    "Normalise": [BARRIER],
+    "Exponentiate": [BARRIER],
+    "Standardise": [BARRIER],
     "Collapse": [BARRIER],
     "Transpose": [LOAD, STORE],
     "Gather<uint4": [LOAD, STORE],
@@ -41,10 +42,15 @@ EXPECTED = {
     "QuantizedDirect": [],
     "Direct": [],
     "Overlap": [],
+    "CopyJob<uint4": [LOAD, STORE],
+    "(Copy|Table|Take|Elementwise|Reduce|Scatter|TopK|Product)Job": [],
 }
 
 # In its 64-bit form, pad takes a remainder for the border's pixels alone.
-MAY_DIVIDE = "Surround<long>"
+# The jobs are the CPU's code.
+MAY_DIVIDE = "Surround<long>|(Elementwise|Reduce|Scatter|TopK|Product)Job"
+# CUDA's float64 sine keeps this many bytes on the stack, for huge arguments.
+STACKS = {"ElementwiseJob": 40}
 
 # An H100 can spend about 19 on each 16-bit element and still copy at full speed.
 MOST_PER_ELEMENT = 9
@@ -101,7 +107,7 @@ def main(library: str, ptxas: str) -> int:
             name = output_of("c++filt", symbol).strip()
             registers[name] = used
             faults += [f"{name} {fault}" for fault in faults_of_kernel(name, bodies.pop(symbol))]
-            if stack > 0:
+            if stack > sum(size for part, size in STACKS.items() if part in name):
                 faults.append(f"{name} keeps {stack} bytes in local memory")
         faults += [f"ptxas says nothing of {symbol}" for symbol in bodies]
     for row in EXPECTED:

@@ -46,6 +46,7 @@ def test_it_goes_on_past_failed_steps(gpu_check, tmp_path):
     assert result.returncode == 1
     assert report.startswith("# Rehearsal: no GPU")
     assert "| Op suite | FAILED: exit status 1 |" in report
+    assert "| ViT, YOLO and int8 | passed |" in report
     assert "| Concurrent callers | passed |" in report
     assert "| Bandwidth | FAILED: exit status 1; ImportError: no PyTorch here |" in report
     assert "| Batching | passed |" in report

@@ -88,7 +88,7 @@ TEST_F(TilesTest, QuantizedTilesWithEveryKindOfEdge) {
       ExpectOracle({op,
                     {random.Numbers({x, {2, groups * depth, 5, 8}, random.Pick(kFormats)}),
                      random.Numbers({w, {groups * filters, depth, 2, 3}, random.Pick(kFormats)}),
-                     random.Numbers({kInt32, {groups * filters}})}});
+                     Filled({kInt32, {groups * filters}}, {70'001, -2e9, 5, 2e9, -300})}});
     }
   }
 }

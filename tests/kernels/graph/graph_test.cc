@@ -79,8 +79,9 @@ TEST(Rows, OfOpsAlongAnAxisWhateverTheBatch) {
     }
     EXPECT_EQ(ReachOf(image, To({samples, -1})), kSample);
     EXPECT_EQ(ReachOf(image, To({-1, 5, 12})), kSample);
-    EXPECT_EQ(ReachOf(image, To({-1, 20})), kWholeBatch);
-    EXPECT_EQ(ReachOf(image, To({-1})), kWholeBatch);
+    EXPECT_EQ(ReachOf(image, To({-1, 20})), kSample);
+    EXPECT_EQ(ReachOf(image, To({-1})), kSample);
+    EXPECT_EQ(ReachOf(Floats({2 * samples, 3}), To({-1, 2})), kWholeBatch);
     EXPECT_EQ(ReachOf(image,
                       [&](Network& net, ValueId x) {
                         return AddConcat(net, {x, net.Constant(image)}, 1);
@@ -192,7 +193,7 @@ TEST(LayerValidation, ShapesAndDTypes) {
   ExpectRefused(kImage, Plus(kImage.With(kFloat16), false), {"float32", "float16"});
   ExpectRefused(kImage.With(kInt32), Plus(kImage.With(kInt32), false),
                 {"int32", "expected float32"});
-  for (const Op& op : {Op(Pool{}), Op(Resize{}), Op(Softmax{})}) {
+  for (const Op& op : {Op(Resize{}), Op(Softmax{})}) {
     ExpectRefused(kImage.With(kUInt8), Apply(op), {"input.dtype is uint8"});
     ExpectRefused(Floats({3}), Apply(op), {"[3]"});
   }

@@ -1,3 +1,4 @@
+#include "kernels/graph/algebra.h"
 #include "kernels/graph/passes/editor.h"
 #include "kernels/tensor/number.h"
 #include "tests/support/match.h"
@@ -64,6 +65,28 @@ class RecogniseTest : public PassTest<RecogniseActivations> {
   }
   ValueId Over(ValueId a, ValueId b) { return AddBinary(*this, kDivide, a, b); }
 };
+
+TEST_F(RecogniseTest, GeluInAnyOrderAndWithAnySteepness) {
+  const auto ramp = [&](double root) {
+    return Add(Applied(*this, ElementwiseKind::kErf, {Over(x, Scalar(root))}), Scalar(1));
+  };
+  Becomes({Multiply(Multiply(x, ramp(1.4142135)), Scalar(0.5))}, "Activation");
+  Becomes({Multiply(ramp(1.4142135), Multiply(Scalar(0.5), x))}, "Activation");
+  Becomes({Multiply(x, Activate("sigmoid", Multiply(x, Scalar(1.702))))}, "Activation");
+  Stays({Multiply(Multiply(x, ramp(1.414)), Scalar(0.5))});
+  Stays({Multiply(Multiply(y, ramp(1.4142135)), Scalar(0.5))});
+}
+
+TEST_F(RecogniseTest, LayerNormThatIsSpelledOut) {
+  const auto spelled = [&](int64_t axis) {
+    const ValueId offsets =
+        AddBinary(*this, kSubtract, y, AddNode(Reduce{ReduceKind::kMean, 3}, {y}));
+    const ValueId variance = AddNode(Reduce{ReduceKind::kMean, axis}, {Multiply(offsets, offsets)});
+    return Over(offsets, Applied(*this, ElementwiseKind::kSqrt, {Add(variance, Scalar(0.01))}));
+  };
+  Becomes({spelled(3)}, "Normalize");
+  Stays({spelled(2)});
+}
 
 TEST_F(RecogniseTest, EachSpelling) {
   for (const ValueId gate : {Activate("sigmoid", x), Activate("hardsigmoid", x),

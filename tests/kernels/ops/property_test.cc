@@ -21,10 +21,9 @@ class PropertyTest : public OpTest, public ::testing::WithParamInterface<size_t>
     return call;
   }
 
-  // Float convolution may add in another order, within its bound. All else keeps its bits.
+  // Convolution and matmul may add in another order, within its bound. All else keeps its bits.
   void ExpectAsAlone(const Call& call, const Array& output) {
-    if (std::holds_alternative<Conv2d>(call.op) ||
-        std::holds_alternative<ResidualConv2d>(call.op)) {
+    if (IsAnyOf<Conv2d, MatMul, ResidualConv2d>(call.op)) {
       EXPECT_TRUE(Matches(output, Oracle(call)));
     } else {
       EXPECT_TRUE(Matches(output, {Compute(call)}));

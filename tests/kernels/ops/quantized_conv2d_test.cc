@@ -85,12 +85,18 @@ TEST_F(QuantizedConv2dTest, SumsPastFloat32AreExact) {
   }
 }
 
-TEST_F(QuantizedConv2dTest, TheBiasAddsAsAnIntegerAndWraps) {
-  ExpectValues({QuantizedConv2d{},
-                {Row({-2, 0, 2}, kInt8),
-                 Filled({kInt8, {2, 1, 1, 1}}, {1}),
-                 {{kInt32, {2}}, {16777217, 2147483647}}}},
-               {16777215, 16777217, 16777219, 2147483645, 2147483647, -2147483647});
+TEST_F(QuantizedConv2dTest, TheBiasAddsAsAnIntegerAndNeverWraps) {
+  const auto biased = [](const QuantizedConv2d& op, const std::vector<double>& bias) {
+    return Call{
+        op, {Row({-2, 0, 2}, kInt8), Filled({kInt8, {2, 1, 1, 1}}, {1}), {{kInt32, {2}}, bias}}};
+  };
+  ExpectValues(biased({}, {16777217, 2147467263}),
+               {16777215, 16777217, 16777219, 2147467261, 2147467263, 2147467265});
+  EXPECT_TRUE(Refuses([&] { Compute(biased({}, {0, 2147467264})); }, {"could overflow"}));
+  for (const Format format : kFormats) {
+    const QuantizedConv2d op{{.format = format}, 0, {0}, Requantization{.y_dtype = kInt8}};
+    ExpectValues(biased(op, {2147483647, -2147483648.0}), {127, 127, 127, -128, -128, -128});
+  }
 }
 
 TEST_F(QuantizedConv2dTest, EveryWindowInEveryPairOfDTypes) {
@@ -101,7 +107,7 @@ TEST_F(QuantizedConv2dTest, EveryWindowInEveryPairOfDTypes) {
           {QuantizedConv2d{{window, 1, random.Pick(kFormats)}, ZeroPoint(x), {ZeroPoint(w)}},
            {random.Numbers({x, {2, 3, height, width}, random.Pick(kFormats)}),
             random.Numbers({w, {4, 3, kernel.height, kernel.width}, random.Pick(kFormats)}),
-            random.Numbers({kInt32, {4}})}});
+            Filled({kInt32, {4}}, {70'001, -2e9, 5, 2e9})}});
     }
   }
 }

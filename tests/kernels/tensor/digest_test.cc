@@ -79,6 +79,11 @@ std::vector<Op> Variations(const Conv2d& /*example*/) {
   return result;
 }
 
+std::vector<Op> Variations(const Elementwise& /*example*/) {
+  return {Elementwise{}, Elementwise{ElementwiseKind::kAbs}, Elementwise{.dtype = kBool},
+          Elementwise{.format = kChannelsLast}};
+}
+
 std::vector<Op> Variations(const Fold& /*example*/) {
   std::vector<Op> result = {Fold{{2, 1}}, Fold{{1, 2}}, Fold{{}, {2, 1}}, Fold{{}, {1, 2}}};
   for (const Window& window : Windows()) result.emplace_back(Fold{.window = window});
@@ -86,6 +91,14 @@ std::vector<Op> Variations(const Fold& /*example*/) {
 }
 
 std::vector<Op> Variations(const Lookup& /*example*/) { return {Lookup{}, Lookup{2}}; }
+
+std::vector<Op> Variations(const MatMul& /*example*/) {
+  return {MatMul{}, MatMul{true}, MatMul{.tf32 = true}};
+}
+
+std::vector<Op> Variations(const Normalize& /*example*/) {
+  return {Normalize{}, Normalize{1}, Normalize{.epsilon = 1}, Normalize{.centred = false}};
+}
 
 std::vector<Op> Variations(const Pad& /*example*/) {
   return {Pad{},
@@ -123,6 +136,10 @@ std::vector<Op> Variations(const QuantizedConv2d& /*example*/) {
   return result;
 }
 
+std::vector<Op> Variations(const Reduce& /*example*/) {
+  return {Reduce{}, Reduce{ReduceKind::kMax}, Reduce{.axis = 1}, Reduce{.running = true}};
+}
+
 std::vector<Op> Variations(const Reshape& /*example*/) {
   return {Reshape{{1}}, Reshape{{1, 2}}, Reshape{{2, 1}}, Reshape{{1}, kChannelsLast},
           Reshape{{1}, kContiguous, true}};
@@ -141,10 +158,33 @@ std::vector<Op> Variations(const Resize& /*example*/) {
           Resize{.interpolation = Interpolation::kCeil},
           Resize{.coordinates = Coordinates::kAsymmetric},
           Resize{.scale = {2, 0}},
-          Resize{.scale = {0, 2}}};
+          Resize{.scale = {0, 2}},
+          Resize{.in_float32 = true}};
+}
+
+std::vector<Op> Variations(const Scatter& /*example*/) {
+  return {Scatter{}, Scatter{1}, Scatter{.merge = ElementwiseKind::kAdd}};
 }
 
 std::vector<Op> Variations(const Softmax& /*example*/) { return {Softmax{}, Softmax{2}}; }
+
+std::vector<Op> Variations(const Strided& /*example*/) {
+  return {Strided{},
+          Strided{{{0}}},
+          Strided{{{1}}},
+          Strided{{{0, 2}}},
+          Strided{{{0, 2, 2}}},
+          Strided{.starts = {1}},
+          Strided{.format = kChannelsLast}};
+}
+
+std::vector<Op> Variations(const Table& /*example*/) { return {Table{}, Table{kChannelsLast}}; }
+
+std::vector<Op> Variations(const Take& /*example*/) { return {Take{}, Take{1}}; }
+
+std::vector<Op> Variations(const TopK& /*example*/) {
+  return {TopK{}, TopK{1}, TopK{.count = 2}, TopK{.largest = false}};
+}
 
 std::vector<Op> Variations(const Unfold& /*example*/) {
   std::vector<Op> result = {Unfold{{2, 1}}, Unfold{{1, 2}}};

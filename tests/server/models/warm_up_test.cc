@@ -64,7 +64,8 @@ class WarmUpTest : public ::testing::Test, protected Network {
     const GraphPointer exact = Optimise(*Finish({output}));
     const std::array runners = {
         std::make_unique<Runner>(std::make_unique<Card>(alter), DeviceLimits{1 << 24, 1 << 24})};
-    return WarmUp(*WithPrecision(*exact, settings.precision), exact, true, settings, runners)
+    return WarmUp(*WithPrecision(*exact, settings.precision), exact, Sizes::kEveryBatch, settings,
+                  runners)
         .skipped;
   }
 
@@ -98,6 +99,21 @@ TEST_F(WarmUpTest, TheBoundFollowsThePrecision) {
   settings.precision = Precision::kFast;
   EXPECT_EQ(Load(Scaling(6, 1.015F)), "");
   EXPECT_TRUE(Refuses([&] { Load(Scaling(6, 1.03F)); }, {"is relu6"}));
+}
+
+TEST_F(WarmUpTest, AQuantizedModelHasAWiderBound) {
+  const ValueId zero = Constant(Filled({DType::kInt8, {}}, {0}));
+  const ValueId levels =
+      AddNode(Elementwise{ElementwiseKind::kQuantize, DType::kInt8}, {output, Scalar(0.05), zero});
+  output =
+      Conv(AddNode(Elementwise{ElementwiseKind::kDequantize}, {levels, Scalar(0.05), zero}), 7);
+  EXPECT_EQ(Load(Scaling(7, 1.04F)), "");
+  EXPECT_TRUE(Refuses([&] { Load(Scaling(7, 1.5F)); }, {"on card differ"}));
+}
+
+TEST_F(WarmUpTest, WhatFollowsFromAnIndexIsNotCompared) {
+  output = AddNode(Take{1}, {output, AddNode(Reduce{ReduceKind::kArgMax, 1}, {output})});
+  EXPECT_EQ(Load(Scaling(6, -1)), "");
 }
 
 TEST_F(WarmUpTest, AModelThatMagnifiesRoundingIsNotBlamedForIt) {

@@ -6,9 +6,11 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 DTYPE_BFLOAT16: Dtype
+DTYPE_BOOL: Dtype
 DTYPE_FLOAT16: Dtype
 DTYPE_FLOAT32: Dtype
 DTYPE_INT32: Dtype
+DTYPE_INT64: Dtype
 DTYPE_INT8: Dtype
 DTYPE_UINT8: Dtype
 DTYPE_UNSPECIFIED: Dtype
@@ -278,20 +280,22 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ["batched", "error", "inputs", "name", "outputs", "version"]
+    __slots__ = ["batched", "error", "inputs", "name", "outputs", "unbatched_reason", "version"]
     BATCHED_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    UNBATCHED_REASON_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     batched: bool
     error: str
     inputs: _containers.RepeatedCompositeFieldContainer[TensorSpec]
     name: str
     outputs: _containers.RepeatedCompositeFieldContainer[TensorSpec]
+    unbatched_reason: str
     version: str
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., batched: bool = ..., error: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., batched: bool = ..., error: _Optional[str] = ..., unbatched_reason: _Optional[str] = ...) -> None: ...
 
 class NoAttributes(_message.Message):
     __slots__ = []

@@ -1,170 +1,186 @@
-// Elementwise ops, on tensors and on shapes.
+// Elementwise arithmetic, comparisons, logic and casts.
 
 #include <cmath>
-#include <functional>
-#include <vector>
 
-#include "kernels/graph/lowering.h"
-#include "kernels/tensor/number.h"
-#include "server/models/onnx/axes.h"
-#include "server/models/onnx/gelu.h"
 #include "server/models/onnx/ops.h"
 
 namespace convserve::onnx {
 namespace {
 
-using Formula = std::function<double(const std::vector<double>& operands)>;
+using enum ElementwiseKind;
 
-// Makes each number one that `element` holds.
-Numbers Converted(Numbers numbers, Element element) {
-  const std::optional<DType> dtype = DTypeOf(element);
-  numbers.element = element;
-  if (dtype && IsFloat(*dtype)) {
-    const auto rounded = FromNumbers({*dtype, numbers.shape}, numbers.values);
-    numbers.values = ToNumbers(Value{rounded->type, rounded}.view());
-  } else if (element == Element::kBool) {
-    for (double& value : numbers.values) value = value != 0 ? 1 : 0;
-  } else if (element == Element::kInt64 || element == Element::kInt32) {
-    for (double& value : numbers.values) value = std::trunc(value);
-  } else if (element != Element::kFloat64) {
-    Refuse("we have no arithmetic on {}", Name(element));
-  }
-  return numbers;
-}
-
-Numbers Evaluate(Context& context, size_t inputs, Element element, const Formula& formula) {
-  Shape shape;
-  for (size_t i = 0; i < inputs; ++i) shape = BroadcastShape(shape, context.ShapeOf(i));
-  std::vector<Numbers> operands(inputs);
-  for (size_t i = 0; i < inputs; ++i) operands[i] = BroadcastTo(context, context.Known(i), shape);
-  Numbers result = context.Make(element, shape);
-  std::vector<double> numbers(inputs);
-  for (size_t k = 0; k < result.values.size(); ++k) {
-    for (size_t i = 0; i < inputs; ++i) numbers[i] = operands[i].values[k];
-    result.values[k] = formula(numbers);
-  }
-  return Converted(std::move(result), element);
-}
-
-// An op that we have for shapes alone. By default the result has the type of its last input.
-OpReader OnShapes(size_t inputs, const Formula& formula, std::optional<Element> element = {}) {
+OpReader Direct(ElementwiseKind kind, size_t inputs) {
   return Plain(inputs, [=](Context& context) {
-    return Evaluate(context, inputs, element.value_or(context.ElementOf(inputs - 1)), formula);
+    std::vector<ValueId> operands(inputs);
+    for (size_t i = 0; i < inputs; ++i) operands[i] = context[i];
+    return Applied(context.builder, kind, std::move(operands));
   });
 }
 
-ValueId Combined(Context& context, BinaryKind kind, ValueId a, ValueId b) {
-  const DType first = context.builder.type(a).dtype;
-  const DType second = context.builder.type(b).dtype;
-  if (first != second) Refuse("its inputs are {} and {}", Name(first), Name(second));
-  const ValueId result = AddBinary(context.builder, kind, a, b);
-  NoteMultiple(context, kind, a, b, result);
-  return result;
-}
-
-OpReader Arithmetic(BinaryKind kind, const std::function<double(double, double)>& on_shapes) {
-  return Plain(2, [=](Context& context) -> Symbol {
-    if (std::optional<Symbol> gelu = ContinueGelu(context, kind)) return *std::move(gelu);
-    if (context.IsArithmetic()) {
-      return Evaluate(context, 2, context.ElementOf(0),
-                      [&](const auto& x) { return on_shapes(x[0], x[1]); });
-    }
-    const ValueId a = context.Tensor(0);
-    return Combined(context, kind, a, context.Tensor(1));
+OpReader Swapped(ElementwiseKind kind) {
+  return Plain(2, [=](Context& context) {
+    return Applied(context.builder, kind, {context[1], context[0]});
   });
 }
 
-Symbol PRelu(Context& context) {
-  const ValueId input = context.Tensor(0);
-  return Combined(context, BinaryKind::kPrelu, input, context.Tensor(1));
+// x combined with a number, which comes first if `leads`.
+OpReader With(ElementwiseKind kind, double number, bool leads = false) {
+  return Plain(1, [=](Context& context) {
+    const ValueId scalar = AddScalar(context.builder, context[0], number);
+    return Applied(context.builder, kind,
+                   {leads ? scalar : context[0], leads ? context[0] : scalar});
+  });
 }
 
-Symbol Sum(Context& context) {
-  ValueId sum = context.Tensor(0);
-  for (size_t i = 1; i < context.count(); ++i) {
-    sum = Combined(context, BinaryKind::kAdd, sum, context.Tensor(i));
-  }
-  return sum;
+// Of any number of inputs. More than two round once.
+OpReader Folded(ElementwiseKind kind, bool mean = false) {
+  return Plain(kMaxNodes, [=](Context& context) {
+    GraphBuilder& builder = context.builder;
+    const bool widens = mean || (kind == kAdd && context.count() > 2);
+    const auto input = [&](size_t i) { return widens ? Widened(builder, context[i]) : context[i]; };
+    ValueId result = input(0);
+    for (size_t i = 1; i < context.count(); ++i)
+      result = Applied(builder, kind, {result, input(i)});
+    if (mean)
+      result = Applied(builder, kDivide, {result, AddScalar(builder, result, context.count())});
+    return Cast(builder, result, context.DTypeOf(0));
+  });
 }
 
-Symbol Neg(Context& context) {
-  if (context.IsArithmetic()) {
-    return Evaluate(context, 1, context.ElementOf(0), [](const auto& x) { return -x[0]; });
-  }
-  const ValueId input = context.Tensor(0);
-  CheckFloat("input", context.builder.type(input));
-  return Combined(context, BinaryKind::kMultiply, input,
-                  context.AddFilled(context.builder.type(input).dtype, {}, -1));
+Outputs Neg(Context& context) {
+  return Applied(context.builder, kMultiply,
+                 {context[0], AddScalar(context.builder, context[0], -1)});
 }
 
-// The exponents in the tanh form of GELU, and in variances.
-Symbol Pow(Context& context) {
-  const double exponent = context.Scalar(1);
-  if ((exponent != 2 && exponent != 3) || context.ShapeOf(1).size() > context.ShapeOf(0).size()) {
-    Refuse("the exponent is {}; we have only the scalars 2 and 3", exponent);
+Outputs BitwiseNot(Context& context) {
+  const double ones = context.DTypeOf(0) == DType::kUInt8 ? 255 : -1;
+  return Applied(context.builder, kXor, {context[0], AddScalar(context.builder, context[0], ones)});
+}
+
+Outputs Pow(Context& context) {
+  GraphBuilder& builder = context.builder;
+  const ValueId x = context[0];
+  const DType dtype = context.DTypeOf(0);
+  // The exponents in variances and in the tanh form of GELU.
+  if (context.IsKnown(1) && Product(context.ShapeOf(1)) == 1 &&
+      context.ShapeOf(1).size() <= context.ShapeOf(0).size()) {
+    if (context.Scalar(1) == 2) return Applied(builder, kMultiply, {x, x});
+    if (context.Scalar(1) == 3 && dtype == DType::kFloat32)
+      return Applied(builder, kMultiply, {Applied(builder, kMultiply, {x, x}), x});
   }
-  const ValueId input = context.Tensor(0);
-  const ValueId square = Combined(context, BinaryKind::kMultiply, input, input);
-  return exponent == 2 ? square : Combined(context, BinaryKind::kMultiply, square, input);
+  const DType other = context.DTypeOf(1);
+  const DType common = other == dtype                   ? dtype
+                       : IsReal(dtype) || IsReal(other) ? DType::kFloat64
+                                                        : DType::kInt64;
+  return Cast(
+      builder,
+      Applied(builder, kPower, {Cast(builder, x, common), Cast(builder, context[1], common)}),
+      dtype);
 }
 
 Lowering ReadMod(Attributes& attributes) {
-  return [truncates = attributes.Integer("fmod", 0) != 0](Context& context) {
-    return Evaluate(context, 2, context.ElementOf(0), [&](const auto& x) {
-      const double rest = std::fmod(x[0], x[1]);
-      return !truncates && rest != 0 && (rest < 0) != (x[1] < 0) ? rest + x[1] : rest;
-    });
-  };
+  return Direct(attributes.Integer("fmod", 0) != 0 ? kRemainder : kModulo, 2).read(attributes);
 }
 
-Symbol Cast(Context& context, Element element) {
-  if (context.ElementOf(0) == element) return context.Unchanged(0);
-  const std::optional<DType> dtype = DTypeOf(element);
-  // ONNX truncates where Clone rounds, so tensors do not become integers.
-  if (dtype && IsFloat(*dtype) && std::holds_alternative<ValueId>(context[0])) {
-    const ValueId input = context.Tensor(0);
-    return context.builder.AddNode(Clone{*dtype, context.builder.type(input).format}, {input});
-  }
-  if (!context.IsKnown(0)) {
-    Refuse("it casts to {}; we cast tensors only to float32, float16 and bfloat16", Name(element));
-  }
-  const bool keeps_sizes = element == Element::kInt64 || element == Element::kInt32;
-  return Converted(keeps_sizes ? context.Passed(0) : context.Known(0), element);
+Lowering ReadBitShift(Attributes& attributes) {
+  const auto kind = attributes.Choose<ElementwiseKind>(
+      "direction", {{"LEFT", kShiftLeft}, {"RIGHT", kShiftRight}});
+  return Direct(kind, 2).read(attributes);
+}
+
+Outputs IsNan(Context& context) {
+  GraphBuilder& builder = context.builder;
+  const ValueId ordinary = Applied(builder, kEqual, {context[0], context[0]});
+  return Applied(builder, kEqual, {ordinary, AddScalar(builder, ordinary, 0)});
+}
+
+Lowering ReadIsInf(Attributes& attributes) {
+  return [negative = attributes.Integer("detect_negative", 1) != 0,
+          positive = attributes.Integer("detect_positive", 1) != 0](Context& context) {
+    GraphBuilder& builder = context.builder;
+    const ValueId x = negative && positive ? Applied(builder, kAbs, {context[0]}) : context[0];
+    return Applied(builder, kEqual,
+                   {x, AddScalar(builder, x,
+                                 positive   ? HUGE_VAL
+                                 : negative ? -HUGE_VAL
+                                            : NAN)});
+  };
 }
 
 // The two that are discarded concern 8-bit floats.
 Lowering ReadCast(Attributes& attributes) {
   attributes.Discard({"saturate", "round_mode"});
-  const int64_t to = std::clamp<int64_t>(attributes.Require<int64_t>("to"), 0, INT32_MAX);
-  return [to](Context& context) { return Cast(context, static_cast<Element>(to)); };
+  const DType dtype = RequireDType(attributes.Require<int64_t>("to"));
+  return [dtype](Context& context) { return Cast(context.builder, context[0], dtype); };
+}
+
+Lowering ReadBitCast(Attributes& attributes) {
+  return [dtype = RequireDType(attributes.Require<int64_t>("to"))](Context& context) {
+    return context.builder.AddNode(Elementwise{kBitCast, dtype}, {context[0]});
+  };
 }
 
 Lowering ReadCastLike(Attributes& attributes) {
   attributes.Discard({"saturate", "round_mode"});
-  return [](Context& context) { return Cast(context, context.ElementOf(1)); };
+  return [](Context& context) { return Cast(context.builder, context[0], context.DTypeOf(1)); };
 }
 
 }  // namespace
 
 OpTable ArithmeticOps() {
-  using enum BinaryKind;
   return {
-      {"Add", Arithmetic(kAdd, std::plus<>())},
+      {"Abs", Direct(kAbs, 1)},
+      {"Acos", Direct(kAcos, 1)},
+      {"Acosh", Direct(kAcosh, 1)},
+      {"Add", Direct(kAdd, 2)},
+      {"And", Direct(kAnd, 2)},
+      {"Asin", Direct(kAsin, 1)},
+      {"Asinh", Direct(kAsinh, 1)},
+      {"Atan", Direct(kAtan, 1)},
+      {"Atanh", Direct(kAtanh, 1)},
+      {"BitCast", {1, ReadBitCast}},
+      {"BitShift", {2, ReadBitShift}},
+      {"BitwiseAnd", Direct(kAnd, 2)},
+      {"BitwiseNot", Plain(1, BitwiseNot)},
+      {"BitwiseOr", Direct(kOr, 2)},
+      {"BitwiseXor", Direct(kXor, 2)},
       {"Cast", {1, ReadCast}},
       {"CastLike", {2, ReadCastLike}},
-      {"Ceil", OnShapes(1, [](const auto& x) { return std::ceil(x[0]); })},
-      {"Div", Arithmetic(kDivide, std::divides<>())},
-      {"Equal", OnShapes(
-                    2, [](const auto& x) { return x[0] == x[1]; }, Element::kBool)},
-      {"Floor", OnShapes(1, [](const auto& x) { return std::floor(x[0]); })},
+      {"Ceil", Direct(kCeil, 1)},
+      {"Cos", Direct(kCos, 1)},
+      {"Cosh", Direct(kCosh, 1)},
+      {"Div", Direct(kDivide, 2)},
+      {"Equal", Direct(kEqual, 2)},
+      {"Erf", Direct(kErf, 1)},
+      {"Expm1", Direct(kExpm1, 1)},
+      {"Floor", Direct(kFloor, 1)},
+      {"Greater", Swapped(kLess)},
+      {"GreaterOrEqual", Swapped(kLessOrEqual)},
+      {"IsInf", {1, ReadIsInf}},
+      {"IsNaN", Plain(1, IsNan)},
+      {"Less", Direct(kLess, 2)},
+      {"LessOrEqual", Direct(kLessOrEqual, 2)},
+      {"Log", Direct(kLog, 1)},
+      {"Log1p", Direct(kLog1p, 1)},
+      {"Max", Folded(kMax)},
+      {"Mean", Folded(kAdd, true)},
+      {"Min", Folded(kMin)},
       {"Mod", {2, ReadMod}},
-      {"Mul", Arithmetic(kMultiply, std::multiplies<>())},
+      {"Mul", Direct(kMultiply, 2)},
       {"Neg", Plain(1, Neg)},
+      {"Not", With(kEqual, 0)},
+      {"Or", Direct(kOr, 2)},
       {"Pow", Plain(2, Pow)},
-      {"PRelu", Plain(2, PRelu)},
-      {"Sub", Arithmetic(kSubtract, std::minus<>())},
-      {"Sum", Plain(kMaxNodes, Sum)},
-      {"Where", OnShapes(3, [](const auto& x) { return x[0] != 0 ? x[1] : x[2]; })},
+      {"Reciprocal", With(kDivide, 1, true)},
+      {"Sign", Direct(kSign, 1)},
+      {"Sin", Direct(kSin, 1)},
+      {"Sinh", Direct(kSinh, 1)},
+      {"Sqrt", Direct(kSqrt, 1)},
+      {"Sub", Direct(kSubtract, 2)},
+      {"Sum", Folded(kAdd)},
+      {"Tan", Direct(kTan, 1)},
+      {"Where", Direct(kSelect, 3)},
+      {"Xor", Direct(kXor, 2)},
   };
 }
 

@@ -1,37 +1,27 @@
-// Ops that only move elements, of tensors or of shapes.
+// Ops that only move or repeat elements.
 
 #include <algorithm>
-#include <numeric>
-#include <utility>
-#include <vector>
 
 #include "kernels/graph/lowering.h"
-#include "server/models/onnx/axes.h"
 #include "server/models/onnx/ops.h"
 
 namespace convserve::onnx {
 namespace {
 
-// Input 0 under `shape`, one axis of which may be -1.
-Symbol Reshaped(Context& context, Shape shape) {
-  if (const auto* value = std::get_if<ValueId>(&context[0])) {
-    return AddReshape(context.builder, *value, std::move(shape));
-  }
-  Numbers numbers = context.Passed(0);
-  GraphBuilder alone;
-  const ValueId like = alone.AddInput({DType::kFloat32, numbers.shape});
-  numbers.shape = alone.type(AddReshape(alone, like, std::move(shape))).shape;
-  return numbers;
-}
-
 Lowering ReadReshape(Attributes& attributes) {
   return [copies = attributes.Integer("allowzero", 0) == 0](Context& context) {
     const Shape before = context.ShapeOf(0);
-    Shape shape = Context::ToIntegers(context.Passed(1));
+    Shape shape = context.Sizes(1);
     for (size_t i = 0; copies && i < std::min(shape.size(), before.size()); ++i) {
       if (shape[i] == 0) shape[i] = before[i];
     }
-    return Reshaped(context, shape);
+    if (Product(before) == 0) {
+      std::ranges::replace(shape, -1, 0);
+    } else {
+      GraphBuilder alone;
+      shape = alone.type(AddReshape(alone, alone.AddInput({DType::kFloat32, before}), shape)).shape;
+    }
+    return Reshaped(context.builder, context[0], shape);
   };
 }
 
@@ -39,7 +29,7 @@ Lowering ReadFlatten(Attributes& attributes) {
   return [given = attributes.Integer("axis", 1)](Context& context) {
     const Shape shape = context.ShapeOf(0);
     const size_t axis = given == std::ssize(shape) ? given : FromTheStart(given, shape.size());
-    return Reshaped(context, {Product(shape, 0, axis), Product(shape, axis, shape.size())});
+    return Reshaped(context.builder, context[0], {Product(shape, 0, axis), Product(shape, axis)});
   };
 }
 
@@ -47,15 +37,15 @@ Lowering ReadFlatten(Attributes& attributes) {
 Lowering ReadSqueeze(Attributes& attributes) {
   return [given = attributes.Take<Shape>("axes")](Context& context) {
     const Shape before = context.ShapeOf(0);
-    const Shape axes =
-        FromTheStart(context.Has(1) ? context.Integers(1) : given.value_or(Shape{}), before.size());
+    const Shape axes = FromTheStart(context.List(given, 1), before.size());
     Shape shape;
-    for (int64_t axis = 0; axis < std::ssize(before); ++axis) {
+    for (const int64_t axis : AllAxes(before.size())) {
       const bool named = std::ranges::count(axes, axis) > 0;
       if (named && before[axis] != 1) Refuse("axis {} of {} is not 1", axis, ToString(before));
       if (axes.empty() ? before[axis] != 1 : !named) shape.push_back(before[axis]);
     }
-    return Reshaped(context, shape);
+    if (axes.empty() && context.batching) context.batching->NoteSqueeze(context[0]);
+    return Reshaped(context.builder, context[0], shape);
   };
 }
 
@@ -66,84 +56,112 @@ Lowering ReadUnsqueeze(Attributes& attributes) {
     axes = FromTheStart(axes, shape.size() + axes.size());
     std::ranges::sort(axes);
     for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
-    return Reshaped(context, shape);
+    return Reshaped(context.builder, context[0], shape);
   };
 }
 
 Lowering ReadTranspose(Attributes& attributes) {
-  return [given = attributes.Take<Shape>("perm")](Context& context) -> Symbol {
+  return [given = attributes.Take<Shape>("perm")](Context& context) {
     const Shape before = context.ShapeOf(0);
-    Shape order(before.size());
-    std::iota(order.rbegin(), order.rend(), 0);
+    Shape order = AllAxes(before.size());
+    std::ranges::reverse(order);
     if (given) order = FromTheStart(*given, before.size());
-    if (order.size() != before.size()) {
+    if (order.size() != before.size())
       Refuse("perm is {}, but the input is {}", ToString(order), ToString(before));
-    }
-    if (!context.IsArithmetic()) return Transposed(context, context.Tensor(0), order);
-    Shape shape;
-    Shape strides;
-    for (const int64_t axis : order) {
-      shape.push_back(before[axis]);
-      strides.push_back(StridesOf(before)[axis]);
-    }
-    return Strided(context, context.Passed(0), shape, strides);
+    return Transposed(context.builder, context[0], order);
   };
 }
 
-Numbers JoinNumbers(Context& context, int64_t axis) {
-  std::vector<Numbers> parts;
-  std::vector<TensorType> types;
-  for (size_t i = 0; i < context.count(); ++i) {
-    types.push_back({DType::kFloat32, parts.emplace_back(context.Passed(i)).shape});
-  }
-  Numbers result = context.Make(parts[0].element, Concat{axis}.Infer(types).output.shape);
-  auto to = result.values.begin();
-  for (int64_t outer = 0; to != result.values.end(); ++outer) {
-    for (const Numbers& part : parts) {
-      const int64_t size = Product(part.shape, axis, part.shape.size());
-      to = std::copy_n(part.values.begin() + outer * size, size, to);
-    }
-  }
+ValueId NoteSized(Context& context, ValueId result) {
+  if (context.batching) context.batching->NoteSizedBy(result, context[1]);
   return result;
 }
 
-Lowering ReadConcat(Attributes& attributes) {
-  return [given = attributes.Require<int64_t>("axis")](Context& context) -> Symbol {
-    const int64_t axis = FromTheStart(given, context.ShapeOf(0).size());
-    if (context.IsArithmetic()) return JoinNumbers(context, axis);
-    std::vector<ValueId> parts(context.count());
-    for (size_t i = 0; i < parts.size(); ++i) parts[i] = context.Tensor(i);
-    return parts.size() == 1 ? parts[0] : AddConcat(context.builder, parts, axis);
-  };
+Outputs Expand(Context& context) {
+  return NoteSized(context, Expanded(context.builder, context[0], context.Sizes(1)));
 }
 
-Symbol Expand(Context& context) {
-  const Shape before = context.ShapeOf(0);
-  const Shape asked =
-      context.IsKnown(0) ? context.Integers(1) : Context::ToIntegers(context.Passed(1));
-  Shape shape = BroadcastShape(before, asked);
-  if (context.IsKnown(0)) return BroadcastTo(context, context.Passed(0), shape);
-  // A product with ones, of which there need be many only along the axes that grow.
-  for (size_t i = 1; i <= before.size(); ++i) {
-    if (before[before.size() - i] == shape[shape.size() - i]) shape[shape.size() - i] = 1;
+Outputs Tile(Context& context) {
+  GraphBuilder& builder = context.builder;
+  // The number of samples may repeat a constant, as for a class token.
+  const Shape repeats = context.IsKnown(0) ? context.Sizes(1) : context.Integers(1);
+  Shape shape = context.ShapeOf(0);
+  CheckLength("repeats", repeats.size(), shape.size());
+  ValueId x = context[0];
+  for (const int64_t axis : AllAxes(shape.size())) {
+    if (repeats[axis] == 1) continue;
+    Shape apart = shape;
+    apart.insert(apart.begin() + axis, 1);
+    x = Reshaped(builder, x, apart);
+    apart[axis] = repeats[axis];
+    x = Expanded(builder, x, apart);
+    shape[axis] *= repeats[axis];
+    x = Reshaped(builder, x, shape);
   }
-  const ValueId input = context.Tensor(0);
-  const TensorType type = context.builder.type(input);
-  CheckFloat("input", type);
-  return AddBinary(context.builder, BinaryKind::kMultiply, input,
-                   context.AddFilled(type.dtype, shape, 1));
+  return NoteSized(context, x);
+}
+
+// Moves blocks of pixels into the channels, or the reverse.
+OpReader Shuffle(bool to_space) {
+  return {
+      1, [to_space](Attributes& attributes) -> Lowering {
+        const int64_t side = attributes.Require<int64_t>("blocksize");
+        CheckExtent("blocksize", {side, side});
+        const bool depth_first = attributes.Choose<bool>("mode", {{"DCR", true}, {"CRD", false}});
+        return [=](Context& context) {
+          GraphBuilder& builder = context.builder;
+          const TensorType type = builder.type(context[0]);
+          CheckImage("input", type);
+          const int64_t n = type.batch();
+          const int64_t c = type.channels();
+          const int64_t h = type.height();
+          const int64_t w = type.width();
+          if (to_space ? c % (side * side) != 0 : h % side != 0 || w % side != 0) {
+            Refuse("{} does not hold whole blocks of {}", ToString(type.shape), side);
+          }
+          if (!to_space) {
+            const ValueId blocks =
+                Reshaped(builder, context[0], {n, c, h / side, side, w / side, side});
+            const Shape order = depth_first ? Shape{0, 3, 5, 1, 2, 4} : Shape{0, 1, 3, 5, 2, 4};
+            return Reshaped(builder, Transposed(builder, blocks, order),
+                            {n, c * side * side, h / side, w / side});
+          }
+          const int64_t depth = c / side / side;
+          const ValueId blocks = Reshaped(
+              builder, context[0],
+              depth_first ? Shape{n, side, side, depth, h, w} : Shape{n, depth, side, side, h, w});
+          const Shape order = depth_first ? Shape{0, 3, 4, 1, 5, 2} : Shape{0, 1, 4, 2, 5, 3};
+          return Reshaped(builder, Transposed(builder, blocks, order),
+                          {n, depth, h * side, w * side});
+        };
+      }};
+}
+
+Lowering ReadDropout(Attributes& attributes) {
+  attributes.Discard({"ratio", "seed"});
+  return [masks = attributes.outputs > 1](Context& context) -> Outputs {
+    if (context.Has(2) && context.Scalar(2) != 0) Refuse("it is in training mode");
+    if (!masks) return context[0];
+    const ValueId yes = AddNumbers(context.builder, {DType::kBool}, {1});
+    return std::vector{context[0],
+                       context.builder.AddNode(Elementwise{ElementwiseKind::kFirst, DType::kBool},
+                                               {yes, context[0]})};
+  };
 }
 
 }  // namespace
 
 OpTable ReshapingOps() {
   return {
-      {"Concat", {kMaxNodes, ReadConcat}},
+      {"DepthToSpace", Shuffle(true)},
+      {"Dropout", {3, ReadDropout}},
       {"Expand", Plain(2, Expand)},
       {"Flatten", {1, ReadFlatten}},
-      {"Identity", Plain(1, [](Context& context) { return context.Unchanged(0); })},
+      {"Identity", Plain(1, [](Context& context) { return context[0]; })},
       {"Reshape", {2, ReadReshape}},
+      {"SpaceToDepth", Shuffle(false)},
       {"Squeeze", {2, ReadSqueeze}},
+      {"Tile", Plain(2, Tile)},
       {"Transpose", {1, ReadTranspose}},
       {"Unsqueeze", {2, ReadUnsqueeze}},
   };

@@ -10,7 +10,8 @@ set(kernel_sources ${product_sources})
 list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
 
 add_library(convserve_cuda_stand_in
-  ${product_sources} convolve.cc cudnn.cc execution.cc gpu.cc runtime.cc streams.cc threads.cc)
+  ${product_sources} convolve.cc cublas.cc cudnn.cc execution.cc gpu.cc runtime.cc streams.cc
+  threads.cc)
 target_include_directories(convserve_cuda_stand_in SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(convserve_cuda_stand_in PUBLIC convserve_runtime cudnn::cudnn)
 target_compile_options(convserve_cuda_stand_in PRIVATE -O1 -g1)
@@ -23,7 +24,7 @@ foreach(function Create Destroy SetStream BackendCreateDescriptor BackendDestroy
     BackendSetAttribute BackendGetAttribute BackendFinalize BackendExecute)
   target_link_options(convserve_cuda_stand_in INTERFACE LINKER:--wrap=cudnn${function})
 endforeach()
-target_link_options(convserve_cuda_stand_in INTERFACE LINKER:--wrap=dlopen)
+target_link_options(convserve_cuda_stand_in INTERFACE LINKER:--wrap=dlopen,--wrap=dlsym)
 
 # Kernels load their elements through pointers to vectors.
 set(as_device_code

@@ -2,7 +2,6 @@
 // library, which checks them and chooses engines, with a description of a GPU in place of the
 // handle. Only the handle and execution are stood in for.
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <sanitizer/lsan_interface.h>
 
@@ -23,7 +22,6 @@ decltype(cudnnBackendDestroyDescriptor) __real_cudnnBackendDestroyDescriptor;
 decltype(cudnnBackendSetAttribute) __real_cudnnBackendSetAttribute;
 decltype(cudnnBackendGetAttribute) __real_cudnnBackendGetAttribute;
 decltype(cudnnBackendFinalize) __real_cudnnBackendFinalize;
-decltype(dlopen) __real_dlopen;
 }
 
 namespace convserve::stand_in {
@@ -129,12 +127,6 @@ PlannedGraph Summarize(const Record& plan) {
 }  // namespace
 
 extern "C" {
-
-void* __wrap_dlopen(const char* path, int flags) {
-  const bool missing =
-      !Locked()->machine.has_cublas_lt && std::string(path).find("cublasLt") != std::string::npos;
-  return missing ? nullptr : __real_dlopen(path, flags);
-}
 
 cudnnStatus_t __wrap_cudnnCreate(cudnnHandle_t* handle) {
   const Locked gpu;

@@ -48,10 +48,13 @@ template <typename Kernel>
 cudaError_t cudaLaunchKernel(void (*run)(Kernel), dim3 grid, dim3 block, void** arguments,
                              size_t /*shared_bytes*/, cudaStream_t stream) {
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4096);
-  Kernel kernel = *static_cast<Kernel*>(arguments[0]);
+  const Kernel kernel = *static_cast<Kernel*>(arguments[0]);
+  // What lies in the padding could pass for a host pointer. It is cleared in a copy, because GCC 12
+  // also clears numbers that follow a long array.
+  Kernel scanned = kernel;
 #if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(&kernel);  // What lies there could pass for a host pointer.
+  __builtin_clear_padding(&scanned);
 #endif
-  return convserve::stand_in::Launch(grid, block, stream, std::as_bytes(std::span(&kernel, 1)),
+  return convserve::stand_in::Launch(grid, block, stream, std::as_bytes(std::span(&scanned, 1)),
                                      [run, kernel] { run(kernel); });
 }

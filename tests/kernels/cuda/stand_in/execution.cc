@@ -136,7 +136,8 @@ std::span<std::byte> BytesOf(const Record& tensor, void* data) {
   return {static_cast<std::byte*>(data), static_cast<size_t>((last + 1) * SizeOf(DTypeOf(tensor)))};
 }
 
-// Checks that the ranges are apart and in device memory, and returns where.
+}  // namespace
+
 std::vector<Allocation> Locate(const Locked& gpu, std::vector<std::span<std::byte>> ranges) {
   std::ranges::sort(ranges, {}, &std::span<std::byte>::data);
   std::vector<Allocation> allocations;
@@ -150,8 +151,6 @@ std::vector<Allocation> Locate(const Locked& gpu, std::vector<std::span<std::byt
   }
   return allocations;
 }
-
-}  // namespace
 
 Work Execution(const Locked& gpu, const Record& graph, const Engine& engine,
                const Record& variant_pack) {

@@ -19,4 +19,7 @@ struct Engine {
 Work Execution(const Locked& gpu, const Record& graph, const Engine& engine,
                const Record& variant_pack);
 
+// Checks that the ranges are apart and in device memory, and returns where.
+std::vector<Allocation> Locate(const Locked& gpu, std::vector<std::span<std::byte>> ranges);
+
 }  // namespace convserve::stand_in

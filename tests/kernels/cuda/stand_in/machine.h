@@ -38,6 +38,7 @@ struct Machine {
   int64_t memory_bytes = int64_t{8} << 30;  // for all GPUs together
   bool has_cublas_lt = true;
   bool has_engines = true;
+  bool has_products = true;  // in cuBLASLt
   Replays replays = Replays::kRight;
   // Is given the number of plans that cuDNN made for the same convolution before this engine's.
   std::function<Quirks(int place)> quirks = [](int /*place*/) { return Quirks{}; };

@@ -1,4 +1,4 @@
-#include "server/models/onnx/symbol.h"
+#include "server/models/onnx/element.h"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,15 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/tensor/error.h"
+
 namespace convserve::onnx {
 namespace {
 
 // In the order of DType.
 constexpr std::array kElements = {Element::kFloat32, Element::kFloat16, Element::kBFloat16,
-                                  Element::kInt8,    Element::kUInt8,   Element::kInt32};
+                                  Element::kInt8,    Element::kUInt8,   Element::kInt32,
+                                  Element::kInt64,   Element::kBool,    Element::kFloat64};
 
 }  // namespace
 
@@ -21,7 +24,11 @@ std::optional<DType> DTypeOf(Element element) {
   return static_cast<DType>(found - kElements.begin());
 }
 
-Element ElementOf(DType dtype) { return kElements.at(static_cast<size_t>(dtype)); }
+DType RequireDType(int64_t element) {
+  const auto named = static_cast<Element>(std::clamp<int64_t>(element, 0, INT32_MAX));
+  if (const std::optional<DType> dtype = DTypeOf(named)) return *dtype;
+  Refuse("it gives {}, a dtype that we lack", Name(named));
+}
 
 std::string Name(Element element) {
   constexpr std::array kNames = {"undefined",  "float32", "uint8",  "int8",   "uint16",
@@ -30,10 +37,6 @@ std::string Name(Element element) {
                                  "complex128", "bfloat16"};
   const auto number = static_cast<uint32_t>(element);
   return number < kNames.size() ? kNames[number] : fmt::format("ONNX's data type {}", number);
-}
-
-int64_t ToInteger(double value) {
-  return std::isnan(value) ? 0 : static_cast<int64_t>(std::clamp(value, -0x1p62, 0x1p62));
 }
 
 }  // namespace convserve::onnx
