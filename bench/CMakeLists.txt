@@ -2,5 +2,6 @@ add_subdirectory(gpu)
 
 if(CONVSERVE_SERVICE)
   add_executable(echo-server echo_server.cc)
-  target_link_libraries(echo-server PRIVATE convserve_grpc)
+  # It has our allocator too, so that only gRPC's settings differ.
+  target_link_libraries(echo-server PRIVATE convserve_allocator convserve_grpc)
 endif()

@@ -1,7 +1,5 @@
-// The most that gRPC allows: a server that sends each request back, set up as ours is.
-//
-//   echo-server [wide]    prints its port. `wide` gives gRPC back its own flow control, which lets
-//                         requests in before they are asked for.
+// The most that gRPC allows: a server with its default settings that sends each request back.
+// It prints its port.
 
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
@@ -9,7 +7,6 @@
 #include <iostream>
 
 #include "server/grpc/transport.h"
-#include "server/pipeline/heap.h"
 
 namespace {
 
@@ -36,12 +33,9 @@ class EchoService final : public grpc::CallbackGenericService {
 
 }  // namespace
 
-int main(int argc, char** /*argv*/) {
-  const convserve::Budget budget{int64_t{8} << 30};
-  convserve::KeepFreedMemory(budget);
+int main() {
   grpc::ServerBuilder builder;
-  builder.SetMaxReceiveMessageSize(budget.max_request());
-  if (argc == 1) convserve::SetUpTransport(builder, budget);
+  builder.SetMaxReceiveMessageSize(-1);
   int port = 0;
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
   EchoService service;

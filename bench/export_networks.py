@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from onnxruntime import quantization
 
@@ -53,6 +54,9 @@ class _Calibration:
 
 
 def _quantize(source: Path) -> None:
+    # A detector's heads join pixels to probabilities, which one scale would round to 0 or 1.
+    names = [node.name for node in onnx.load(source).graph.node]
+    heads = list(itertools.dropwhile(lambda name: not name.startswith("/heads."), names))
     for form, dtype in ("QDQ", "QInt8"), ("QOperator", "QUInt8"):
         if not (path := source.with_stem(f"{source.stem}-{form}")).exists():
             quantization.quantize_static(
@@ -61,6 +65,7 @@ def _quantize(source: Path) -> None:
                 _Calibration(),
                 quantization.QuantFormat[form],
                 per_channel=True,
+                nodes_to_exclude=heads,
                 activation_type=quantization.QuantType[dtype],
             )
 

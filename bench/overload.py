@@ -17,11 +17,20 @@ import numpy as np
 
 from convserve.v1 import convserve_pb2 as pb
 from stalls import STALLS
-from target import MIB, Outcomes, Relu, Target, add_server_argument, connect, require
+from target import (
+    MIB,
+    Outcomes,
+    Relu,
+    Target,
+    add_link_argument,
+    add_server_argument,
+    connect,
+    require,
+)
 
 
 def start(args: argparse.Namespace, *flags: str) -> Target:
-    return Target(args.server, f"--memory-limit={args.memory_mib}MiB", *flags)
+    return Target(args.server, f"--memory-limit={args.memory_mib}MiB", *flags, link_ms=args.link_ms)
 
 
 def flood(args: argparse.Namespace) -> None:
@@ -180,6 +189,7 @@ def main() -> None:
     parts = {part.__name__: part for part in [flood, stall, deadlines]}
     parser = argparse.ArgumentParser(description=__doc__)
     add_server_argument(parser)
+    add_link_argument(parser)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--memory-mib", type=int, default=512)
     parser.add_argument("--request-mib", type=float, default=18)

@@ -12,20 +12,9 @@ import convserve
 from contest import Case, Timer, Timers
 from op_cases import data
 from peers import agree
-from target import Target
+from target import Target, peer_server
 
 SECONDS = ("--warmup=0.1", "--duration=0.5")
-
-
-@contextlib.contextmanager
-def peer_server(*command: str | Path) -> Iterator[str]:
-    """The address of a server that prints its port."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout is not None
-            yield f"127.0.0.1:{int(process.stdout.readline())}"
-        finally:
-            process.kill()
 
 
 def cases(binaries: Path, stack: contextlib.ExitStack) -> Iterator[Case]:
@@ -52,10 +41,7 @@ def cases(binaries: Path, stack: contextlib.ExitStack) -> Iterator[Case]:
     def relu(kib: int, callers: int) -> Timers:
         work = ["activation", f"random:{kib * 256}", "relu"]
         echo = binaries / "echo-server"
-        return load(ours(), callers, work), {
-            "an echo": [load(peer(echo), callers, work)],
-            "an echo with no gate": [load(peer(echo, "wide"), callers, work)],
-        }
+        return load(ours(), callers, work), {"an echo": [load(peer(echo), callers, work)]}
 
     def convolutions(channels: int, side: int) -> Timers:
         shapes = (1, channels, side, side), (channels, channels, 3, 3)

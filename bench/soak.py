@@ -19,7 +19,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 import convserve
-from target import PATIENCE_SECONDS, Outcomes, Target, add_server_argument, require
+from target import (
+    PATIENCE_SECONDS,
+    Outcomes,
+    Target,
+    add_link_argument,
+    add_server_argument,
+    require,
+)
 
 Array = NDArray[Any]
 # Makes the call, given its timeout; and the right answer.
@@ -170,11 +177,13 @@ async def soak(target: Target, args: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_server_argument(parser)
+    add_link_argument(parser)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--callers", type=int, default=8)
     parser.add_argument("--memory-mib", type=int, default=256)
     args = parser.parse_args()
-    with Target(args.server, f"--memory-limit={args.memory_mib}MiB") as target, target.probed():
+    limit = f"--memory-limit={args.memory_mib}MiB"
+    with Target(args.server, limit, link_ms=args.link_ms) as target, target.probed():
         asyncio.run(soak(target, args))
         print(f"  peak resident {target.resident_mib(peak=True)} MiB")
         target.require_idle()

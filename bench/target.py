@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import grpc
 import numpy as np
@@ -18,6 +20,7 @@ from numpy.typing import NDArray
 from prometheus_client.parser import text_string_to_metric_families
 
 from convserve.v1 import convserve_pb2 as pb
+from relay import Relay
 
 MIB = 1 << 20
 PATIENCE_SECONDS = 120
@@ -30,6 +33,10 @@ def add_server_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--server", type=Path, default=default, help="the binary")
 
 
+def add_link_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--link-ms", type=float, default=0, help="the round trip to the server")
+
+
 def require(condition: object, complaint: str) -> None:
     if not condition:
         raise SystemExit(f"FAILED: {complaint}")
@@ -39,6 +46,17 @@ def connect(address: str) -> grpc.Channel:
     """A connection of its own, with no retries."""
     options = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
     return grpc.insecure_channel(address, options)
+
+
+@contextlib.contextmanager
+def peer_server(*command: str | Path) -> Iterator[str]:
+    """The address of a server that prints its port."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout is not None
+            yield f"127.0.0.1:{int(process.stdout.readline())}"
+        finally:
+            process.kill()
 
 
 class Relu:
@@ -54,12 +72,15 @@ class Relu:
         self._answer = np.maximum(x, 0).tobytes()
 
     def call(self, channel: grpc.Channel, hinted: bool = True) -> str:
-        """Returns "right", "wrong", or the name of the status."""
+        """Returns "right", "wrong", the name of the status, or "reset" if gRPC itself refused."""
         method: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(ACTIVATION)
         try:
             reply = method(self.request, PATIENCE_SECONDS, self.hint if hinted else ())
         except grpc.RpcError as error:
-            return error.code().name
+            trailers: Any = error.trailing_metadata() or ()
+            bare = ("convserve-retryable", "true") not in tuple(trailers)
+            reset = bare and error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+            return "reset" if reset else error.code().name
         right = pb.ActivationResponse.FromString(reply).output.data == self._answer
         return "right" if right else "wrong"
 
@@ -67,7 +88,9 @@ class Relu:
 class Target:
     """Runs for the length of a `with` block, and must then stop cleanly."""
 
-    def __init__(self, binary: Path, *flags: str) -> None:
+    def __init__(self, binary: Path, *flags: str, link_ms: float = 0) -> None:
+        self._link_ms = link_ms
+        self._status = 0
         self._command = [
             str(binary),
             "--listen=127.0.0.1:0",
@@ -83,17 +106,28 @@ class Target:
         while not (ready := re.search(r"at (http\S+).*listening on (\S+) ", self._tail(), re.S)):
             require(self._process.poll() is None, f"the server did not start:\n{self._tail()}")
             time.sleep(0.01)
-        self._metrics_url, self.address = ready.groups()
+        self._metrics_url, self._own_address = ready.groups()
+        self._link = contextlib.ExitStack()
+        self.address = self._own_address
+        if self._link_ms > 0:
+            self.address = self._link.enter_context(
+                Relay(self.address, self._link_ms / 1e3)
+            ).address
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._process.terminate()
-        with self._folder:
+        with self._folder, self._link:
             try:
                 status = self._process.wait(PATIENCE_SECONDS)
             finally:
                 self._process.kill()
-            require(status == 0, f"the server ended with status {status}:\n{self._tail()}")
+            require(status == self._status, f"the server's status is {status}:\n{self._tail()}")
+
+    def stop(self, *, kill: bool) -> None:
+        self._status = -signal.SIGKILL if kill else 0
+        self._process.send_signal(signal.SIGKILL if kill else signal.SIGTERM)
+        self._process.wait(PATIENCE_SECONDS)
 
     def resident_mib(self, peak: bool = False) -> int:
         status = Path(f"/proc/{self._process.pid}/status").read_text()
@@ -120,7 +154,7 @@ class Target:
     @contextlib.contextmanager
     def probed(self) -> Iterator[None]:
         """Runs probe.py meanwhile. In this process it would measure the wait for our own lock."""
-        command = [sys.executable, str(Path(__file__).with_name("probe.py")), self.address]
+        command = [sys.executable, str(Path(__file__).with_name("probe.py")), self._own_address]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as probe:
             require(probe.stdout and probe.stdout.readline(), "the probe did not start")
             yield

@@ -15,6 +15,14 @@ if(CONVSERVE_SERVICE)
   find_package(prometheus-cpp CONFIG REQUIRED)
   find_package(spdlog CONFIG REQUIRED)
 
+  # For executables alone, since one with a sanitizer has that sanitizer's allocator.
+  add_library(convserve_allocator INTERFACE)
+  if(NOT CONVSERVE_SANITIZE)
+    find_library(TCMALLOC_LIBRARY tcmalloc_minimal REQUIRED)
+    target_link_options(convserve_allocator INTERFACE
+      LINKER:--push-state,--no-as-needed,${TCMALLOC_LIBRARY},--pop-state)
+  endif()
+
   # Debian 12's ONNXConfig.cmake names libraries that its packages lack.
   find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
   add_library(convserve_onnx_proto INTERFACE)

@@ -1,11 +1,10 @@
-# The contract, and the standard health protocol from Debian's grpc-proto. gRPC's built-in health
-# service carries no descriptor; linking this one lets reflection describe it.
+# The contract, the Open Inference Protocol, and health and reflection from Debian's grpc-proto.
 
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
-# The Open Inference Protocol stays out of the client library, which may be linked beside Triton's.
-foreach(library convserve_proto convserve_inference_proto)
+# What only the server needs stays out of the client library, which may be linked beside Triton's.
+foreach(library convserve_proto convserve_server_proto)
   add_library(${library} STATIC)
   target_include_directories(${library} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
   target_link_libraries(${library} PUBLIC gRPC::grpc++ protobuf::libprotobuf)
@@ -24,4 +23,5 @@ endfunction()
 
 convserve_add_proto(convserve_proto ${CMAKE_CURRENT_SOURCE_DIR} convserve/v1/convserve)
 convserve_add_proto(convserve_proto ${GRPC_PROTO_DIR} grpc/health/v1/health)
-convserve_add_proto(convserve_inference_proto ${CMAKE_CURRENT_SOURCE_DIR} inference/inference)
+convserve_add_proto(convserve_server_proto ${CMAKE_CURRENT_SOURCE_DIR} inference/inference)
+convserve_add_proto(convserve_server_proto ${GRPC_PROTO_DIR} grpc/reflection/v1alpha/reflection)

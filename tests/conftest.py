@@ -152,3 +152,33 @@ def cli(server, tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def pem(tmp_path_factory):
+    """A folder of NAME.pem and NAME.key. `ca` signs `server` and `client`; `other`, `stranger`."""
+    folder = tmp_path_factory.mktemp("pem")
+
+    def openssl(line):
+        subprocess.run(["openssl", *line.split()], cwd=folder, check=True, capture_output=True)
+
+    def make(name, signer=None, host="IP:127.0.0.1"):
+        leaf = (
+            f"-CA {signer}.pem -CAkey {signer}.key "
+            f"-addext basicConstraints=CA:FALSE -addext subjectAltName={host}"
+        )
+        openssl(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 "
+            f"-subj /CN={name} -keyout {name}.key -out {name}.pem {leaf if signer else ''}"
+        )
+
+    make("ca")
+    make("other")
+    make("server", "ca")
+    make("client", "ca")
+    make("stranger", "other")
+    make("elsewhere", "ca", host="DNS:elsewhere.test")
+    openssl("pkey -in client.key -aes128 -passout pass:word -out encrypted.key")
+    for name in "ca.pem", "client.pem", "client.key":
+        (folder / f"crlf-{name}").write_bytes((folder / name).read_bytes().replace(b"\n", b"\r\n"))
+    return folder

@@ -213,11 +213,9 @@ LoadGenerator::LoadGenerator(const Remote& remote, int connections, const Calls&
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
   // NOLINTEND(concurrency-mt-unsafe)
-  const client::Access access = remote.access();
-  calls(client::Client(
-      std::make_shared<client::Connection>(remote.addresses(), access, recording_.get())));
+  calls(client::Client(remote.Open(recording_.get())));
   for (int i = 0; i < connections; ++i) {
-    connections_.push_back(std::make_shared<client::Connection>(remote.addresses(), access));
+    connections_.push_back(remote.Open());
     // Connects, so that no measured call has to.
     client::Client(connections_.back()).Health(timeout_);
   }

@@ -4,6 +4,7 @@
 
 #include "client/cli/files.h"
 #include "client/cli/terminal.h"
+#include "client/cpp/connection.h"
 
 namespace convserve::cli {
 namespace {
@@ -47,10 +48,21 @@ Remote::Remote(Command& program) {
                 .variable = "CONVSERVE_SERVER"},
                "ADDRESS", addresses_);
   program.Number({"--timeout", "Give up after this many seconds"}, timeout_seconds_);
+  program.Choice<client::Priority>({.name = "--priority",
+                                    .help = "The calls' share of a busy server",
+                                    .variable = "CONVSERVE_PRIORITY"},
+                                   {{"high", client::Priority::kHigh},
+                                    {"normal", client::Priority::kNormal},
+                                    {"low", client::Priority::kLow}},
+                                   priority_);
   program.Text({.name = "--token-file",
                 .help = "Send the bearer token in this file",
                 .variable = "CONVSERVE_TOKEN_FILE"},
                "FILE", token_file_);
+  program.Switch({.name = "--private-link",
+                  .help = "Send the token without TLS, since something else protects the link",
+                  .variable = "CONVSERVE_PRIVATE_LINK"},
+                 access_.private_link);
   program.Switch({.name = "--tls",
                   .help = "Use TLS, and trust the system's authorities",
                   .variable = "CONVSERVE_TLS"},
@@ -67,10 +79,12 @@ Remote::Remote(Command& program) {
                "FILE", access_.key);
 }
 
-client::Access Remote::access() const {
+std::shared_ptr<const client::Connection> Remote::Open(client::Recording* recording) const {
   client::Access access = access_;
   if (!token_file_.empty()) access.token = ReadFile(token_file_);
-  return access;
+  const auto connection = std::make_shared<client::Connection>(addresses_, access, recording);
+  connection->set_priority(priority_);
+  return connection;
 }
 
 void AddStatusCommands(Command& program, const Remote& remote) {

@@ -6,6 +6,10 @@
 #include "client/cli/command.h"
 #include "convserve/client.h"
 
+namespace convserve::client {
+struct Recording;
+}
+
 namespace convserve::cli {
 
 // The flags that say how to reach a server, which every subcommand shares.
@@ -15,9 +19,8 @@ class Remote {
   Remote(const Remote&) = delete;
   Remote& operator=(const Remote&) = delete;
 
-  client::Client Connect() const { return client::Client(addresses_, access()); }
-  const std::string& addresses() const { return addresses_; }
-  client::Access access() const;
+  client::Client Connect() const { return client::Client(Open()); }
+  std::shared_ptr<const client::Connection> Open(client::Recording* recording = nullptr) const;
   client::Timeout timeout() const { return client::Timeout(timeout_seconds_); }
 
  private:
@@ -25,6 +28,7 @@ class Remote {
   std::optional<double> timeout_seconds_;
   std::filesystem::path token_file_;
   client::Access access_;
+  std::optional<client::Priority> priority_;
 };
 
 // `info`, `health` and `models`.

@@ -58,6 +58,12 @@ Client::Client(const std::string& addresses, const Access& access)
 
 Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}
 
+Client Client::WithPriority(Priority priority) const {
+  const auto connection = std::make_shared<Connection>(*connection_);
+  connection->set_priority(priority);
+  return Client(connection);
+}
+
 ServerInfo Client::Info(Timeout timeout) const {
   return Decode(Call(*connection_, &Service::GetServerInfo, {}, {}, timeout));
 }

@@ -5,6 +5,7 @@
 #include <grpcpp/create_channel.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <random>
 #include <thread>
@@ -22,8 +23,10 @@ constexpr int kPauses = 5;
 constexpr Seconds kFirstPause{0.05};
 constexpr Seconds kLongestTimeout{1e8};  // Years, and yet far from overflowing the clock.
 
-grpc::ChannelArguments Arguments() {
+grpc::ChannelArguments Arguments(const Access& access) {
   grpc::ChannelArguments arguments;
+  // gRPC would take even loopback through $http_proxy.
+  if (MustStayLocal(access)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetLoadBalancingPolicyName("round_robin");
   // A name is looked up again when a connection ends, but by default only every 30 seconds.
@@ -36,10 +39,18 @@ grpc::ChannelArguments Arguments() {
   // While a call waits, pings find a server whose machine has gone without a word.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 15'000);
-  arguments.SetInt("grpc.http2.ping_timeout_ms", 15'000);  // gRPC 1.51 has no macro for it.
+  // Later versions of gRPC wait this long for a ping's answer, even while bytes arrive. On a slow
+  // link the answer queues behind a megabyte or more of the reply.
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 60'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   return arguments;
+}
+
+std::string Trailer(const grpc::ClientContext& context, const char* name) {
+  const auto& trailers = context.GetServerTrailingMetadata();
+  const auto found = trailers.find(name);
+  return found != trailers.end() ? std::string(found->second.data(), found->second.size()) : "";
 }
 
 // No call has an effect that a repeat could double, so one that was cut off is safe to send again.
@@ -47,10 +58,7 @@ bool IsRetryable(const grpc::Status& status, const grpc::ClientContext& context)
   const grpc::StatusCode code = status.error_code();
   // A stopping server cancels the calls that it has not begun.
   if (code == grpc::UNAVAILABLE || code == grpc::CANCELLED) return true;
-  if (code != grpc::RESOURCE_EXHAUSTED) return false;
-  const auto& trailers = context.GetServerTrailingMetadata();
-  const auto found = trailers.find("convserve-retryable");
-  return found != trailers.end() && found->second == "true";
+  return code == grpc::RESOURCE_EXHAUSTED && Trailer(context, "convserve-retryable") == "true";
 }
 
 // Puts the bytes in place of each id, to be stored again. False if there was no id.
@@ -86,8 +94,13 @@ Connection::Connection(const std::string& addresses, const Access& access, Recor
       throw Error("the address is '" + addresses +
                   "'; expected HOST:PORT or unix:PATH, or several with commas between");
     }
-    routes_.push_back({grpc::CreateCustomChannel(address, credentials, Arguments()),
-                       grpc::CreateCustomChannel(address, credentials, Arguments())});
+    if (MustStayLocal(access) && !IsLocal(address)) {
+      throw Error("the token would cross the network to " + address +
+                  " in the clear; use TLS, or set private_link (--private-link) if something else "
+                  "protects the link, such as a service mesh");
+    }
+    routes_.push_back({grpc::CreateCustomChannel(address, credentials, Arguments(access)),
+                       grpc::CreateCustomChannel(address, credentials, Arguments(access))});
   }
 }
 
@@ -108,7 +121,7 @@ void Connection::Call(const google::protobuf::Message& request,
 
   bool resent = false;
   for (int round = 0;; ++round) {
-    grpc::Status refusal;
+    Error refusal("");
     for (auto route = routes.begin(); route != routes.end();) {
       grpc::ClientContext context;
       context.set_deadline(deadline);
@@ -127,15 +140,15 @@ void Connection::Call(const google::protobuf::Message& request,
         resent = true;
         continue;
       }
-      if (!IsRetryable(status, context)) Fail(status);
+      if (!IsRetryable(status, context)) throw ErrorOf(status, context);
       // A server that is overloaded tells more than one that is absent.
-      if (refusal.error_code() != grpc::RESOURCE_EXHAUSTED) refusal = status;
+      if (refusal.code() != StatusCode::kResourceExhausted) refusal = ErrorOf(status, context);
       ++route;
     }
     // Jitter keeps callers that were refused together from coming back together.
     const Seconds pause =
         kFirstPause * (1 << round) * std::uniform_real_distribution(0.75, 1.25)(random);
-    if (round == kPauses || pause >= deadline - Clock::now()) Fail(refusal);
+    if (round == kPauses || pause >= deadline - Clock::now()) throw Error(refusal);
     std::this_thread::sleep_for(pause);
   }
 }
@@ -147,9 +160,13 @@ void Connection::AddHeaders(grpc::ClientContext& context, size_t request_bytes) 
   }
   context.AddMetadata("convserve-request-bytes", bytes);
   if (!authorization_.empty()) context.AddMetadata("authorization", authorization_);
+  if (priority_) {
+    constexpr std::array kNames = {"high", "normal", "low"};
+    context.AddMetadata("convserve-priority", kNames.at(static_cast<size_t>(*priority_)));
+  }
 }
 
-void Connection::Fail(const grpc::Status& status) const {
+Error Connection::ErrorOf(const grpc::Status& status, const grpc::ClientContext& context) const {
   std::string message = status.error_message();
   if (message.empty()) message = "gRPC status " + std::to_string(status.error_code());
   if (status.error_code() == grpc::UNAVAILABLE) {
@@ -157,7 +174,8 @@ void Connection::Fail(const grpc::Status& status) const {
   }
   absl::RemoveExtraAsciiWhitespace(&message);
   std::replace(message.begin(), message.end(), '\n', ' ');
-  throw Error(static_cast<StatusCode>(status.error_code()), message);
+  return {static_cast<StatusCode>(status.error_code()), message,
+          Trailer(context, "convserve-request-id")};
 }
 
 }  // namespace convserve::client

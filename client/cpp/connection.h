@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,8 @@ class Connection {
   // Each call overwrites `recording`, if there is one, so then threads may not share the calls.
   Connection(const std::string& addresses, const Access& access, Recording* recording = nullptr);
 
+  void set_priority(std::optional<Priority> priority) { priority_ = priority; }
+
   // Fills in `operands`, which point into `request`, and has `attempt` send that until it succeeds.
   // Throws Error once there is no hope or no time left. Thread-safe.
   void Call(const google::protobuf::Message& request, const std::vector<Operand>& operands,
@@ -56,10 +59,11 @@ class Connection {
   void AddHeaders(grpc::ClientContext& context, size_t request_bytes) const;
 
  private:
-  [[noreturn]] void Fail(const grpc::Status& status) const;
+  Error ErrorOf(const grpc::Status& status, const grpc::ClientContext& context) const;
 
   std::string addresses_;
   std::string authorization_;
+  std::optional<Priority> priority_;
   std::vector<Route> routes_;
   Recording* recording_;
 };

@@ -1,7 +1,9 @@
 #include "client/cpp/credentials.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/strip.h>
+#include <arpa/inet.h>
 #include <grpcpp/security/credentials.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -52,13 +54,15 @@ void CheckFiles(const Access& access) {
               access.cert.string());
 }
 
+bool UsesTls(const Access& access) {
+  return access.tls || !access.ca.empty() || !access.cert.empty();
+}
+
 }  // namespace
 
 std::shared_ptr<grpc::ChannelCredentials> Credentials(const Access& access) {
   if (access.cert.empty() != access.key.empty()) throw Error("give both cert and key, or neither");
-  if (!access.tls && access.ca.empty() && access.cert.empty()) {
-    return grpc::InsecureChannelCredentials();
-  }
+  if (!UsesTls(access)) return grpc::InsecureChannelCredentials();
   const grpc::SslCredentialsOptions options = {.pem_root_certs = ReadPem("ca", access.ca),
                                                .pem_private_key = ReadPem("key", access.key),
                                                .pem_cert_chain = ReadPem("cert", access.cert)};
@@ -76,6 +80,26 @@ std::string Authorization(const Access& access) {
     throw Error("the token must be one line of printable ASCII");
   }
   return "Bearer " + token;
+}
+
+bool MustStayLocal(const Access& access) {
+  return access.token && !UsesTls(access) && !access.private_link;
+}
+
+bool IsLocal(const std::string& address) {
+  const std::string lower = absl::AsciiStrToLower(address);
+  if (lower.starts_with("unix:") || lower.starts_with("unix-abstract:")) return true;
+  absl::string_view rest = lower;
+  for (const char* scheme : {"dns:///", "ipv4:", "ipv6:"}) {
+    if (absl::ConsumePrefix(&rest, scheme)) break;
+  }
+  int port = 0;
+  const size_t colon = rest.rfind(':');
+  const bool has_port = colon != rest.npos && absl::SimpleAtoi(rest.substr(colon + 1), &port);
+  const std::string host(has_port ? rest.substr(0, colon) : rest);
+  in_addr digits{};
+  return host == "localhost" || host == "[::1]" || host == "[::]" || host == "0.0.0.0" ||
+         (host.starts_with("127.") && inet_pton(AF_INET, host.c_str(), &digits) == 1);
 }
 
 }  // namespace convserve::client

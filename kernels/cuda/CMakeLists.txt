@@ -7,7 +7,7 @@ endif()
 # tests/kernels/cuda builds these same sources for the host.
 add_library(convserve_cuda
   backend.cc channels.cc conv2d.cc cublas.cc cudnn.cc depthwise.cc descriptor.cc engines.cc
-  general_steps.cc quantized_conv2d.cc runtime.cc steps.cc stream.cc trial.cc
+  general_steps.cc pinned.cc quantized_conv2d.cc runtime.cc steps.cc stream.cc trial.cc
   device/activation.cu device/binary.cu device/concat.cu device/convert.cu device/depthwise.cu
   device/direct_convolution.cu device/general.cu device/layout.cu device/pad.cu device/pool.cu
   device/quantized_convolution.cu device/reduction.cu device/resize.cu device/unfold.cu)

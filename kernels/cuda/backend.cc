@@ -14,14 +14,15 @@ namespace {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(int index, const Options& options, Engines& engines, Fallbacks& fallbacks)
+  CudaStream(int index, const Options& options, const PinnedHeap& pinned, Engines& engines,
+             Fallbacks& fallbacks)
       : index_(index),
-        raw_(options.staging_bytes),
+        raw_(options.staging_bytes, &pinned),
         cudnn_(raw_.get()),
         context_{{raw_.get(), options.narrow_limit}, cudnn_, cublas_, engines, fallbacks} {}
 
   void Begin() override {
-    raw_.DropDownloads();
+    raw_.EndTransfers();
     UseDevice(index_);
   }
 
@@ -74,16 +75,22 @@ class CudaBackend final : public Backend {
       : index_(index),
         options_(options),
         info_(std::move(info)),
+        pinned_(std::make_shared<PinnedHeap>(options.pinned_bytes)),
         engines_(index, options, fallbacks_) {}
 
   const DeviceInfo& info() const override { return info_; }
 
   std::unique_ptr<Stream> OpenStream() override {
     UseDevice(index_);
-    return std::make_unique<CudaStream>(index_, options_, engines_, fallbacks_);
+    return std::make_unique<CudaStream>(index_, options_, *pinned_, engines_, fallbacks_);
   }
 
   Buffer Allocate(int64_t bytes) override { return AllocateDevice(bytes); }
+
+  // A worker copies less than this sooner than it can start a transfer of its own for it.
+  Buffer AllocatePinned(int64_t bytes) override {
+    return bytes < 32 << 10 ? nullptr : pinned_->Take(bytes);
+  }
 
   // 1, 2, 3, 4, 6, 8, 12, 16 and so on: cuDNN computes the whole bucket, and wastes under a third.
   int64_t PlannedSamples(int64_t samples) const override {
@@ -97,6 +104,7 @@ class CudaBackend final : public Backend {
   int index_;
   Options options_;
   DeviceInfo info_;
+  std::shared_ptr<PinnedHeap> pinned_;
   Fallbacks fallbacks_;
   Engines engines_;
 };

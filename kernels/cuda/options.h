@@ -12,6 +12,8 @@ struct Options {
   int64_t narrow_limit = int64_t{1} << 30;
   // Of each of a stream's two pinned buffers. A batch that fits them waits for the device once.
   int64_t staging_bytes = int64_t{16} << 20;
+  // What Backend::AllocatePinned may have lent out at once.
+  int64_t pinned_bytes = 0;
 };
 
 }  // namespace convserve::cuda

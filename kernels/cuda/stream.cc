@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "kernels/cuda/runtime.h"
 #include "kernels/cuda/status.h"
@@ -42,10 +43,7 @@ class Joined {
   int64_t size_ = 0;
 };
 
-cudaError_t FreePinned(void* memory) {
-  const auto lock = LockOutCaptures();
-  return cudaFreeHost(memory);
-}
+constexpr const char* kStarting = "starting a transfer";
 
 }  // namespace
 
@@ -55,15 +53,12 @@ RawStream::Event::Event(unsigned flags) : Owned<cudaEvent_t>(nullptr, cudaEventD
   reset(event);
 }
 
-RawStream::RawStream(int64_t staging_bytes) : staging_bytes_(staging_bytes) {
+RawStream::RawStream(int64_t staging_bytes, const PinnedHeap* pinned)
+    : staging_bytes_(staging_bytes), pinned_(pinned) {
   cudaStream_t stream = nullptr;
   Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
   stream_.reset(stream);
-  for (Stage& stage : stages_) {
-    void* memory = nullptr;
-    Check(cudaMallocHost(&memory, staging_bytes), "allocating pinned memory");
-    stage.memory = {memory, FreePinned};
-  }
+  for (Stage& stage : stages_) stage.memory = AllocatePinned(staging_bytes);
 }
 
 RawStream::~RawStream() { cudaStreamSynchronize(get()); }
@@ -76,7 +71,7 @@ void RawStream::Stage::Empty() {
 
 std::span<std::byte> RawStream::Reserve(int64_t bytes) {
   if (stages_[current_].used == staging_bytes_) {
-    Check(cudaEventRecord(stages_[current_].filled.get(), get()), "starting a transfer");
+    Check(cudaEventRecord(stages_[current_].filled.get(), get()), kStarting);
     current_ = 1 - current_;
     if (Stage& next = stages_[current_]; next.used > 0) {
       Check(cudaEventSynchronize(next.filled.get()), "finishing a transfer");
@@ -84,34 +79,74 @@ std::span<std::byte> RawStream::Reserve(int64_t bytes) {
     }
   }
   Stage& stage = stages_[current_];
-  const std::span reserved(static_cast<std::byte*>(stage.memory.get()) + stage.used,
+  const std::span reserved(stage.memory.get() + stage.used,
                            std::min(bytes, staging_bytes_ - stage.used));
   stage.used = std::min(RoundUp(stage.used + bytes, kAlignment), staging_bytes_);
   return reserved;
 }
 
-void RawStream::DropDownloads() {
+void RawStream::EndTransfers() {
   for (Stage& stage : stages_) stage.downloads.clear();
+  // This fails only on a device that is lost, which the next call will find.
+  if (std::exchange(direct_open_, false)) cudaStreamSynchronize(get());
+}
+
+template <typename Byte, typename Direct, typename Staged>
+void RawStream::Split(std::span<const std::span<Byte>> parts, const Direct& direct,
+                      const Staged& staged) {
+  const auto is_pinned = [&](std::span<Byte> part) {
+    return pinned_ != nullptr && pinned_->Holds(part.data());
+  };
+  for (int64_t offset = 0; !parts.empty();) {
+    const size_t others = std::ranges::find_if(parts, is_pinned) - parts.begin();
+    const auto run = parts.first(std::max<size_t>(others, 1));
+    if (others > 0) {
+      staged(run, offset);
+    } else {
+      direct_open_ = true;
+      Check(direct(run[0], offset), kStarting);
+    }
+    offset += Joined(run).size();
+    parts = parts.subspan(run.size());
+  }
 }
 
 void RawStream::Upload(std::span<const std::span<const std::byte>> parts, std::byte* to) {
+  Split(
+      parts,
+      [&](auto part, int64_t at) {
+        return cudaMemcpyAsync(to + at, part.data(), part.size(), cudaMemcpyHostToDevice, get());
+      },
+      [&](auto run, int64_t at) { StageUpload(run, to + at); });
+}
+
+void RawStream::Download(const std::byte* from, std::span<const std::span<std::byte>> parts) {
+  Split(
+      parts,
+      [&](auto part, int64_t at) {
+        return cudaMemcpyAsync(part.data(), from + at, part.size(), cudaMemcpyDeviceToHost, get());
+      },
+      [&](auto run, int64_t at) { StageDownload(from + at, run); });
+}
+
+void RawStream::StageUpload(std::span<const std::span<const std::byte>> parts, std::byte* to) {
   Joined source(parts);
   for (int64_t done = 0; done < source.size();) {
     const std::span staged = Reserve(std::min(kUploadBytes, source.size() - done));
     source.Take(staged.size(),
                 [&](auto run, size_t at) { std::memcpy(&staged[at], run.data(), run.size()); });
     Check(cudaMemcpyAsync(to + done, staged.data(), staged.size(), cudaMemcpyHostToDevice, get()),
-          "starting a transfer");
+          kStarting);
     done += std::ssize(staged);
   }
 }
 
-void RawStream::Download(const std::byte* from, std::span<const std::span<std::byte>> parts) {
+void RawStream::StageDownload(const std::byte* from, std::span<const std::span<std::byte>> parts) {
   Joined target(parts);
   for (int64_t done = 0; done < target.size();) {
     const std::span staged = Reserve(target.size() - done);
     Check(cudaMemcpyAsync(staged.data(), from + done, staged.size(), cudaMemcpyDeviceToHost, get()),
-          "starting a transfer");
+          kStarting);
     target.Take(staged.size(), [&](auto run, size_t at) {
       stages_[current_].downloads.emplace_back(&staged[at], run);
     });
@@ -125,6 +160,7 @@ void RawStream::Fill(std::byte* to, int64_t bytes, std::byte value) const {
 
 void RawStream::Wait() {
   Check(cudaStreamSynchronize(get()), "finishing its work");
+  direct_open_ = false;
   for (Stage& stage : stages_) stage.Empty();
 }
 

@@ -53,7 +53,7 @@ std::vector<float> Trial::Read(const std::byte* output, int64_t first) {
   std::vector<float> values(std::min(kReadElements, convolution_.output.elements() - first));
   VisitFloat(convolution_.output.dtype, [&]<typename T>(std::type_identity<T>) {
     std::vector<T> raw(values.size());
-    stream_.DropDownloads();
+    stream_.EndTransfers();
     stream_.Download(output + first * sizeof(T),
                      std::array{std::as_writable_bytes(std::span(raw))});
     stream_.Wait();

@@ -45,13 +45,14 @@ class Stream {
  public:
   virtual ~Stream() = default;
 
-  // Makes the calling thread the stream's user, and drops the downloads that a failure left open.
+  // Makes the calling thread the stream's user, and ends the transfers that a failure left open.
   virtual void Begin() = 0;
 
   // `op` has accepted `operands` and inferred `output`, and none of them is empty.
   virtual Step Prepare(const Op& op, Operands operands, const TensorType& output) = 0;
 
-  // Gathers `parts` end to end at `to`. They may be freed once this returns.
+  // Gathers `parts` end to end at `to`. They may be freed once this returns, except that those from
+  // Backend::AllocatePinned must last until Wait or Begin.
   virtual void Upload(std::span<const std::span<const std::byte>> parts, std::byte* to) = 0;
   // Scatters the bytes at `from` over `parts`, which are complete after Wait.
   virtual void Download(const std::byte* from, std::span<const std::span<std::byte>> parts) = 0;
@@ -77,6 +78,9 @@ class Backend {
   virtual std::unique_ptr<Stream> OpenStream() = 0;
   // For a thread that has begun on a stream.
   virtual Buffer Allocate(int64_t bytes) = 0;
+  // Host memory that streams upload and download without a copy of their own. Null if there is no
+  // gain in that, or none is left.
+  virtual Buffer AllocatePinned(int64_t bytes) = 0;
   // The batch size to prepare for when `samples` are wanted. Rounding up keeps plans few.
   virtual int64_t PlannedSamples(int64_t samples) const = 0;
   virtual Fallbacks& fallbacks() = 0;

@@ -15,6 +15,9 @@ namespace {
 constexpr int64_t kPackedOverhead = 4096;
 // How many executables may share each plan, on average.
 constexpr int64_t kBindingsPerPlan = 8;
+// One plan may pass the limit on steps, but its layers, with up to 80 KiB of code each, only so
+// far.
+constexpr int64_t kLayersPerStep = 3;
 
 // A digest is random already, so a key needs no second hash.
 Digest KeyOf(Digest digest, int64_t rows, const Stream& stream) {
@@ -108,8 +111,12 @@ Device::Held Device::Find(const Graph& graph, int64_t rows, Stream& stream) {
   const Digest plan_key = KeyOf(graph.structure, planned, stream);
   std::shared_ptr<const Plan> plan = plans_.Find(plan_key);
   if (!plan || plan->outdated()) {
-    plan = plans_.Add(plan_key, std::make_shared<Plan>(Compile(graph, planned, stream)),
-                      std::ssize(graph.nodes));
+    // Room is made first, since one large plan may take all of it.
+    EvictWhile([&] { return plans_.stats().cost + std::ssize(graph.nodes) > limits_.steps; });
+    plan = plans_.Add(
+        plan_key,
+        std::make_shared<Plan>(Compile(graph, planned, stream, kLayersPerStep * limits_.steps)),
+        std::ssize(graph.nodes));
   }
   for (const Step& step : plan->steps) {
     if (graph.tunable && step.tunable) tuner_.Add(step.tunable);

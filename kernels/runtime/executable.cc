@@ -47,7 +47,8 @@ void Executable::Download(const Graph& graph, std::span<const Piece> pieces,
   }
 }
 
-void Executable::Launch(const Graph& graph, int64_t rows, std::byte* arena, const Piece* in_place) {
+bool Executable::Launch(const Graph& graph, int64_t rows, std::byte* arena, const Piece* in_place,
+                        const std::stop_token& stop) {
   const Plan& plan = *plan_;
   std::vector<std::byte*> addresses(graph.values.size());
   for (ValueId value = 0; value < addresses.size(); ++value) {
@@ -63,6 +64,7 @@ void Executable::Launch(const Graph& graph, int64_t rows, std::byte* arena, cons
   }
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (!plan.steps[i].run) continue;
+    if (stop.stop_requested()) return false;
     const Node& node = graph.nodes[i];
     const Shape shape = graph.TypeAt(node.output, rows).shape;
     StepArguments arguments{.rows = shape.empty() ? 1 : shape[0],
@@ -77,6 +79,7 @@ void Executable::Launch(const Graph& graph, int64_t rows, std::byte* arena, cons
   // A lone step without weights is about one launch already, and computes no more rows than asked.
   const bool gains = graph.nodes.size() > 1 || plan.packed_bytes > 0;
   if (state_ == State::kNew && gains) state_ = State::kLaunched;
+  return true;
 }
 
 std::optional<std::string> Executable::TryReplay(const Graph& graph, std::span<const Piece> pieces,

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51,8 +52,10 @@ class Executable {
   void Upload(const Graph& graph, std::span<const Piece> pieces, std::byte* arena);
   void Download(const Graph& graph, std::span<const Piece> pieces, const std::byte* arena);
 
-  // Runs each step. With `in_place`, the inputs and outputs are that piece's, not the arena's.
-  void Launch(const Graph& graph, int64_t rows, std::byte* arena, const Piece* in_place = nullptr);
+  // Runs each step, or returns false once `stop` is seen between two. With `in_place`, the inputs
+  // and outputs are that piece's, not the arena's.
+  bool Launch(const Graph& graph, int64_t rows, std::byte* arena, const Piece* in_place = nullptr,
+              const std::stop_token& stop = {});
 
   // Whether the next batch should be the one to try a replay.
   bool ripe() const { return state_ == State::kLaunched; }

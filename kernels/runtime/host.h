@@ -18,6 +18,7 @@ class HostBackend : public Backend {
   const DeviceInfo& info() const override { return info_; }
   std::unique_ptr<Stream> OpenStream() override;
   Buffer Allocate(int64_t bytes) override { return AllocateHost(bytes); }
+  Buffer AllocatePinned(int64_t /*bytes*/) override { return nullptr; }
   int64_t PlannedSamples(int64_t samples) const override { return samples; }
   Fallbacks& fallbacks() override { return fallbacks_; }
 

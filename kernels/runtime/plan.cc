@@ -1,11 +1,13 @@
 #include "kernels/runtime/plan.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 #include <utility>
 
 #include "kernels/runtime/arena.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 namespace {
@@ -48,13 +50,15 @@ bool Plan::outdated() const {
                              [](const Step& step) { return step.outdated && *step.outdated; });
 }
 
-Plan Compile(const Graph& graph, int64_t rows, Stream& stream) {
+Plan Compile(const Graph& graph, int64_t rows, Stream& stream, int64_t most_layers) {
   std::vector<bool> is_edge(graph.values.size());
   for (const ValueId value : graph.inputs) is_edge[value] = true;
   for (const ValueId value : graph.outputs) is_edge[value] = true;
 
   // Nodes that pack the same constants alike share one copy.
   std::set<std::pair<Digest, std::vector<ValueId>>> counted;
+  std::map<Digest, size_t> prepared;  // the first step of each kind
+  int64_t layers = 0;
   Plan plan{.rows = rows};
   plan.homes.resize(graph.values.size());
   std::iota(plan.homes.begin(), plan.homes.end(), 0);
@@ -62,15 +66,24 @@ Plan Compile(const Graph& graph, int64_t rows, Stream& stream) {
     std::vector<TensorType> operands;
     operands.reserve(node.operands.size());
     for (const ValueId operand : node.operands) operands.push_back(graph.TypeAt(operand, rows));
+    Hasher hasher;
+    AddOp(hasher, node.op);
     Step& step = plan.steps.emplace_back();
     if (std::holds_alternative<Reshape>(node.op) && !is_edge[node.output]) {
       plan.homes[node.output] = plan.homes[node.operands[0]];
     } else {
-      step = stream.Prepare(node.op, operands, graph.TypeAt(node.output, rows));
+      const TensorType output = graph.TypeAt(node.output, rows);
+      const auto [first, is_new] =
+          prepared.emplace(Hasher(hasher).Add(operands, output).Finish(), plan.steps.size() - 1);
+      step = is_new ? stream.Prepare(node.op, operands, output) : plan.steps[first->second];
+      if (is_new && step.packing.pack && ++layers > most_layers) {
+        Refuse(
+            "the graph has over {} layers that differ in shape or attributes, which is the limit "
+            "that --memory-limit sets",
+            most_layers);
+      }
     }
 
-    Hasher hasher;
-    AddOp(hasher, node.op);
     hasher.Add(operands[0].dtype, step.packing.bytes, step.packing.layout);
     std::vector<ValueId> constants;
     for (size_t i = 0; i < operands.size(); ++i) {

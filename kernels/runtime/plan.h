@@ -27,6 +27,8 @@ struct Plan {
   bool outdated() const;  // if a step is
 };
 
-Plan Compile(const Graph& graph, int64_t rows, Stream& stream);
+// Nodes that are alike share what their step holds, such as generated code. Refuses a graph that
+// has more than `most_layers` different steps with weights.
+Plan Compile(const Graph& graph, int64_t rows, Stream& stream, int64_t most_layers = INT64_MAX);
 
 }  // namespace convserve

@@ -28,7 +28,8 @@ bool Runner::InPlace(std::span<const Piece> pieces) const {
   return pieces.size() == 1 && device_->info().shares_host_memory();
 }
 
-Timings Runner::Run(const Graph& graph, std::span<const Piece> pieces) {
+Timings Runner::Run(const Graph& graph, std::span<const Piece> pieces,
+                    const std::stop_token& stop) {
   const Time start = Clock::now();
   const DeviceLimits& limits = device_->limits();
   const int64_t rows = RowsIn(pieces);
@@ -40,7 +41,7 @@ Timings Runner::Run(const Graph& graph, std::span<const Piece> pieces) {
     const int64_t needed = InPlace(pieces) ? plan.inner_bytes : plan.arena_bytes;
     if (needed > limits.arena_bytes || plan.packed_bytes > limits.packed_bytes) {
       device_->Trim(*executable);
-      if (rows > 1) return RunInHalves(graph, pieces);
+      if (rows > 1) return RunInHalves(graph, pieces, stop);
       Refuse(
           "one sample needs {} of working memory and {} of packed weights; the limits, set by {}, "
           "are {} and {}",
@@ -54,16 +55,18 @@ Timings Runner::Run(const Graph& graph, std::span<const Piece> pieces) {
       device_->Trim(*executable);
     }
     try {
-      Timings timings = Execute(*executable, graph, pieces);
+      Timings timings = Execute(*executable, graph, pieces, stop);
       timings.prepare = Clock::now() - start - timings.total();
       return timings;
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::kInternal || !plan.outdated()) throw;
+    } catch (...) {
+      stream_->Begin();  // The caller may free the pieces next.
+      if (CurrentError().code() != ErrorCode::kInternal || !plan.outdated()) throw;
     }
   }
 }
 
-Timings Runner::RunInHalves(const Graph& graph, std::span<const Piece> pieces) {
+Timings Runner::RunInHalves(const Graph& graph, std::span<const Piece> pieces,
+                            const std::stop_token& stop) {
   std::array<Piece, 2> halves = {pieces[0], pieces[0]};
   if (pieces.size() == 1) {
     halves[0].rows /= 2;
@@ -71,8 +74,8 @@ Timings Runner::RunInHalves(const Graph& graph, std::span<const Piece> pieces) {
     halves[1].rows -= halves[0].rows;
     pieces = halves;
   }
-  Timings timings = Run(graph, pieces.first(pieces.size() / 2));
-  return timings += Run(graph, pieces.subspan(pieces.size() / 2));
+  Timings timings = Run(graph, pieces.first(pieces.size() / 2), stop);
+  return timings += Run(graph, pieces.subspan(pieces.size() / 2), stop);
 }
 
 void Runner::GrowArena(int64_t bytes) {
@@ -83,7 +86,8 @@ void Runner::GrowArena(int64_t bytes) {
   device_->arena_bytes_ += arena_bytes_ = bytes;
 }
 
-Timings Runner::Execute(Executable& executable, const Graph& graph, std::span<const Piece> pieces) {
+Timings Runner::Execute(Executable& executable, const Graph& graph, std::span<const Piece> pieces,
+                        const std::stop_token& stop) {
   const Time start = Clock::now();
   const bool in_place = InPlace(pieces);
   const bool tries_replay = device_->info().replays && executable.ripe();
@@ -93,9 +97,10 @@ Timings Runner::Execute(Executable& executable, const Graph& graph, std::span<co
   if (executable.replays()) {
     executable.Replay();
     ++device_->replayed_batches_;
-  } else {
-    executable.Launch(graph, tries_replay ? executable.plan().rows : RowsIn(pieces), arena_.get(),
-                      in_place ? pieces.data() : nullptr);
+  } else if (!executable.Launch(graph, tries_replay ? executable.plan().rows : RowsIn(pieces),
+                                arena_.get(), in_place ? pieces.data() : nullptr, stop)) {
+    stream_->Wait();
+    return {.compute = Clock::now() - start};
   }
   stream_->Note(Mark::kComputed);
   if (!in_place) executable.Download(graph, pieces, arena_.get());

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stop_token>
 
 #include "kernels/graph/graph.h"
 #include "kernels/runtime/device.h"
@@ -34,16 +35,18 @@ class Runner {
 
   // Computes the pieces, none of them empty, as one batch, or as several if the arena's limit
   // requires. Returns once their outputs are written. Refuses a graph whose single row is too
-  // large.
-  Timings Run(const Graph& graph, std::span<const Piece> pieces);
+  // large. After `stop` it returns at the next step, and the outputs mean nothing.
+  Timings Run(const Graph& graph, std::span<const Piece> pieces, const std::stop_token& stop = {});
 
   Device& device() const { return *device_; }
 
  private:
   bool InPlace(std::span<const Piece> pieces) const;
-  Timings RunInHalves(const Graph& graph, std::span<const Piece> pieces);
+  Timings RunInHalves(const Graph& graph, std::span<const Piece> pieces,
+                      const std::stop_token& stop);
   void GrowArena(int64_t bytes);
-  Timings Execute(Executable& executable, const Graph& graph, std::span<const Piece> pieces);
+  Timings Execute(Executable& executable, const Graph& graph, std::span<const Piece> pieces,
+                  const std::stop_token& stop);
 
   const std::shared_ptr<Device> device_;
   const std::unique_ptr<Stream> stream_;

@@ -16,6 +16,8 @@ enum class ErrorCode {
   kDeadlineExceeded,
   kCancelled,
   kUnavailable,
+  kUnauthenticated,
+  kUnimplemented,
   kDeviceLost,  // No later work can succeed on this device in this process.
   kInternal,
 };

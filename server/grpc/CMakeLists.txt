@@ -1,5 +1,7 @@
-add_library(convserve_grpc access.cc call.cc health.cc service.cc transport.cc)
-target_compile_definitions(convserve_grpc PRIVATE CONVSERVE_VERSION="${PROJECT_VERSION}")
+add_library(convserve_grpc
+  call.cc context.cc credentials.cc service.cc status_calls.cc status_methods.cc transport.cc)
+set_source_files_properties(status_methods.cc
+  PROPERTIES COMPILE_DEFINITIONS CONVSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convserve_grpc
-  PUBLIC convserve_net convserve_pipeline convserve_wire
-  PRIVATE absl::strings OpenSSL::Crypto gRPC::grpc++_reflection)
+  PUBLIC convserve_net convserve_pipeline
+  PRIVATE absl::strings OpenSSL::Crypto)

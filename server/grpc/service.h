@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "server/net/address.h"
+#include "server/net/port.h"
 #include "server/pipeline/core.h"
 
 namespace convserve {
@@ -10,13 +10,18 @@ namespace convserve {
 // The gRPC server. It answers from construction on, though health says NOT_SERVING at first.
 class Service {
  public:
-  Service(Core& core, const Address& address);
-  // Cancels the calls that are left, and waits for them.
+  Service(Core& core, const Port& port);
   ~Service();
 
-  int port() const;
   // Changes what health says and whether calls are accepted, together.
   void SetPhase(Phase phase);
+  // Judges the transfers that are under way. Call it often.
+  void Poll();
+
+  // Whether replies are still on their way, though their calls have ended.
+  bool Delivering() const;
+  // Closes each connection once its caller has confirmed that it read all, or at `latest`.
+  void Close(Time latest);
 
  private:
   struct State;

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "kernels/tensor/error.h"
-#include "server/scheduler/slow_lane.h"
 
 namespace convserve {
 namespace {
@@ -197,7 +196,7 @@ int64_t Model::ShareWeights(Variant& variant) const {
   return bytes;
 }
 
-Variant Model::Find(const Key& key, bool may_import) const {
+std::optional<Variant> Model::Find(const Key& key, bool may_import) const {
   if (first_.graph && key.overrides.empty() && key.by_sample == first_key_.by_sample &&
       key.types == first_key_.types)
     return first_;
@@ -207,7 +206,7 @@ Variant Model::Find(const Key& key, bool may_import) const {
     const Variant* found = variants_.Find(digest);
     return found != nullptr ? std::optional(*found) : std::nullopt;
   };
-  if (auto found = cached()) return *std::move(found);
+  if (auto found = cached(); found || !may_import) return found;
 
   Key own = key;
   for (size_t i = 0; i < own.types.size(); ++i)
@@ -215,12 +214,11 @@ Variant Model::Find(const Key& key, bool may_import) const {
   Variant variant;
   std::unique_lock importing(import_mutex_, std::defer_lock);
   if (key.types != own.types) {
-    variant = Find(own, may_import);
+    variant = *Find(own, true);
     variant.Adapt(key.types, settings_);
   } else {
-    if (!may_import) throw NeedsSlowLane();
     importing.lock();
-    if (auto found = cached()) return *std::move(found);
+    if (auto found = cached()) return found;
     variant = Import(key);
     variant.FitDevice(settings_);
   }
@@ -272,8 +270,8 @@ bool Model::HaveOneBatch(std::span<const TensorType> types) const {
   return equal;
 }
 
-Model::Program Model::Compile(std::span<const TensorType> types, const Overrides& overrides,
-                              bool may_import) const {
+std::optional<Model::Program> Model::Compile(std::span<const TensorType> types,
+                                             const Overrides& overrides, bool may_import) const {
   for (size_t i = 0; i < types.size(); ++i) Check(inputs_[i], types[i]);
   Key whole{{types.begin(), types.end()}};
   for (const auto& [name, constant] : overrides) {
@@ -283,20 +281,22 @@ Model::Program Model::Compile(std::span<const TensorType> types, const Overrides
     whole.overrides[network_.defaults.at(name)] = constant;
   }
 
-  Variant variant;
+  std::optional<Variant> variant;
   if (HaveOneBatch(types) && (batched() || (!cold_.empty() && WhyNoSamples().empty()))) {
     Key each{whole.types, whole.overrides, true};
     for (TensorType& type : each.types) type.shape[0] = 1;
     variant = Find(each, may_import);
+    if (!variant) return std::nullopt;
     const int64_t declared = network_.inputs[0].shape[0];
-    if (!variant.graph && declared != kOpenAxis && declared != types[0].batch()) {
-      Refuse("axis 0 must be {}, since at this size {}", declared, variant.unbatched);
+    if (!variant->graph && declared != kOpenAxis && declared != types[0].batch()) {
+      Refuse("axis 0 must be {}, since at this size {}", declared, variant->unbatched);
     }
   }
-  const bool by_sample = variant.graph != nullptr;
+  const bool by_sample = variant && variant->graph;
   if (!by_sample) variant = Find(whole, may_import);
+  if (!variant) return std::nullopt;
 
-  Program program{variant.graph, variant.graph->RowsOf(types[0]), {}, std::move(variant.checks)};
+  Program program{variant->graph, variant->graph->RowsOf(types[0]), {}, std::move(variant->checks)};
   program.graph->CheckRunnable(program.rows);
   for (const ValueId output : std::span(program.graph->outputs).first(outputs_.size())) {
     TensorType& type = program.outputs.emplace_back(program.graph->values[output].type);

@@ -57,9 +57,9 @@ class Model {
 
   // `types` has one for each input. Beside its own dtype, a float input takes uint8 and the other
   // floats, and an image may be channels-last. Refuses any other mismatch. Without `may_import`,
-  // throws NeedsSlowLane for shapes that it has not kept.
-  Program Compile(std::span<const TensorType> types, const Overrides& overrides = {},
-                  bool may_import = true) const;
+  // gives nothing for types that it has not kept.
+  std::optional<Program> Compile(std::span<const TensorType> types, const Overrides& overrides = {},
+                                 bool may_import = true) const;
 
  private:
   // What a variant is for. With `by_sample`, axis 0 of each type is 1.
@@ -78,7 +78,7 @@ class Model {
   void Check(const Port& port, const TensorType& type) const;
   bool HaveOneBatch(std::span<const TensorType> types) const;
   Variant Import(const Key& key) const;
-  Variant Find(const Key& key, bool may_import) const;
+  std::optional<Variant> Find(const Key& key, bool may_import) const;
   int64_t ShareWeights(Variant& variant) const;
 
   const ModelSettings settings_;

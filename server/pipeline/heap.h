@@ -1,6 +1,9 @@
 #pragma once
 
 // What becomes of freed memory: it is kept for the next call, unless that breaks the budget.
+//
+// The allocator is TCMalloc. glibc's either gives large blocks back to the kernel, so that the next
+// message pays to fault them in again, or keeps them in one arena, whose lock every thread takes.
 
 #include <cstdint>
 
@@ -9,9 +12,6 @@
 namespace convserve {
 
 int64_t ResidentBytes();
-
-// Call it before any other thread exists.
-void KeepFreedMemory(const Budget& budget);
 
 // Blocks of mixed sizes leave holes in the heap that no budget counts. Not thread-safe.
 class HeapTrimmer {

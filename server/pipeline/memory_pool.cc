@@ -1,28 +1,33 @@
 #include "server/pipeline/memory_pool.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace convserve {
 
-void MemoryPool::Claim::Request(int64_t bytes, Time give_up, std::function<void(bool)> decided) {
+bool MemoryPool::Claim::Request(const Caller& caller, int64_t bytes, Time give_up,
+                                std::function<void(Verdict)> decided) {
   Lock lock(pool_.mutex_);
-  Lane& lane = pool_.lanes_[bytes <= pool_.limits_.small_bytes / 16 ? 1 : 0];
-  lane_ = &lane;
+  auto& [large, small] = pool_.lanes_;
+  const bool is_small = bytes <= pool_.limits_.small_bytes / 16;
+  lane_ = is_small && (small.HasRoomFor(bytes) || !large.HasRoomFor(bytes)) ? &small : &large;
   bytes_ = bytes;
-  const bool granted = !cancelled_ && lane.waiting.empty() && bytes <= lane.free;
-  if (granted) {
-    lane.free -= bytes;
+  if (!cancelled_ && lane_->HasRoomFor(bytes)) {
+    lane_->free -= bytes;
     state_ = State::kHolding;
-  } else if (!cancelled_ && lane.waiting.size() < pool_.limits_.waiting) {
-    state_ = State::kWaiting;
-    time_ = give_up;
-    decided_ = std::move(decided);
-    position_ = lane.waiting.insert(lane.waiting.end(), this);
-    return;
+    return true;
   }
-  lock.unlock();
-  decided(granted);
+  state_ = State::kWaiting;
+  give_up_ = give_up;
+  decided_ = std::move(decided);
+  position_ = lane_->waiting.Push(caller, bytes, this);
+  Calls calls;
+  if (cancelled_) {
+    Decide(*this, Verdict::kCancelled, calls);
+  } else if (std::cmp_greater(lane_->waiting.count(), pool_.limits_.waiting)) {
+    Decide(*lane_->waiting.NewestOfTheHeaviest()->item, Verdict::kLineFull, calls);
+  }
+  pool_.Settle(std::move(calls), lock);
+  return false;
 }
 
 void MemoryPool::Claim::Cancel() {
@@ -30,105 +35,65 @@ void MemoryPool::Claim::Cancel() {
   cancelled_ = true;
   if (state_ != State::kWaiting) return;
   Calls calls;
-  Decide(*this, false, calls);
-  Grant(*lane_, calls);
-  Run(calls, lock);
+  Decide(*this, Verdict::kCancelled, calls);
+  pool_.Settle(std::move(calls), lock);
 }
 
-void MemoryPool::Claim::Shrink(int64_t bytes) {
+void MemoryPool::Claim::Resize(int64_t bytes) {
+  if (lane_ == nullptr || bytes == bytes_) return;  // Only the claim's user writes these.
   Lock lock(pool_.mutex_);
-  if (state_ == State::kIdle || bytes >= bytes_) return;
-  const int64_t freed = std::exchange(bytes_, bytes) - bytes;
-  lane_->free += freed;
-  if (state_ == State::kEvicted) lane_->evicted -= freed;
-  Calls calls;
-  Grant(*lane_, calls);
-  Run(calls, lock);
-}
-
-void MemoryPool::Claim::BeginTransfer(Time now, std::function<void()> evict) {
-  const Lock lock(pool_.mutex_);
   if (state_ != State::kHolding) return;
-  state_ = State::kTransferring;
-  time_ = now;
-  evict_ = std::move(evict);
-  position_ = lane_->transferring.insert(lane_->transferring.end(), this);
+  lane_->free += std::exchange(bytes_, bytes) - bytes;
+  pool_.Settle({}, lock);
 }
 
-bool MemoryPool::Claim::EndTransfer(Time now, bool completed) {
+bool MemoryPool::Claim::Wanted() const {
   const Lock lock(pool_.mutex_);
-  if (state_ != State::kTransferring) return state_ != State::kEvicted;
-  state_ = State::kHolding;
-  evict_ = nullptr;
-  lane_->transferring.erase(position_);
-  if (completed) {
-    lane_->slowest = std::max(now - time_, lane_->slowest * 63 / 64);
-    lane_->patience = std::min(lane_->patience * 2, pool_.limits_.patience);
-  }
-  return true;
+  return state_ == State::kHolding && bytes_ > 0 && lane_->waiting.count() > 0;
 }
 
 MemoryPool::MemoryPool(PoolLimits limits)
-    : limits_(limits),
-      lanes_{Lane{.free = limits.bytes, .patience = limits.patience},
-             Lane{.free = limits.small_bytes, .patience = limits.patience}} {}
+    : limits_(limits), lanes_{Lane{.free = limits.bytes}, Lane{.free = limits.small_bytes}} {}
 
 void MemoryPool::Poll(Time now) {
   Lock lock(mutex_);
-  Calls calls;
-  for (Lane& lane : lanes_) {
-    for (auto next = lane.waiting.begin(); next != lane.waiting.end();) {
-      Claim& claim = **next++;
-      if (claim.time_ <= now) Decide(claim, false, calls);
-    }
-    Grant(lane, calls);
-    Evict(lane, now, calls);
-    if (lane.waiting.empty()) lane.patience = limits_.patience;
+  std::vector<Claim*> late;
+  for (const Lane& lane : lanes_) {
+    lane.waiting.ForEach([&](Claim* claim) {
+      if (claim->give_up_ <= now) late.push_back(claim);
+    });
   }
-  Run(calls, lock);
+  Calls calls;
+  for (Claim* claim : late) Decide(*claim, Verdict::kTooLate, calls);
+  Settle(std::move(calls), lock);
 }
 
 MemoryPool::Stats MemoryPool::stats() const {
   const Lock lock(mutex_);
   const auto& [large, small] = lanes_;
-  return {limits_.bytes + limits_.small_bytes - large.free - small.free,
-          std::ssize(large.waiting) + std::ssize(small.waiting), evictions_};
+  const int64_t free = large.free + small.free;
+  return {limits_.bytes + limits_.small_bytes - free, free,
+          large.waiting.count() + small.waiting.count()};
 }
 
-void MemoryPool::Decide(Claim& claim, bool granted, Calls& calls) {
-  claim.lane_->waiting.erase(claim.position_);
-  if (granted) claim.lane_->free -= claim.bytes_;
+void MemoryPool::Decide(Claim& claim, Verdict verdict, Calls& calls) {
+  const bool granted = verdict == Verdict::kGranted;
+  Lane& lane = *claim.lane_;
+  if (granted) {
+    lane.waiting.Charge(claim.position_, claim.bytes_);
+    lane.free -= claim.bytes_;
+  }
+  lane.waiting.Erase(claim.position_);
   claim.state_ = granted ? Claim::State::kHolding : Claim::State::kIdle;
-  calls.emplace_back([decided = std::move(claim.decided_), granted] { decided(granted); });
+  calls.emplace_back([decided = std::move(claim.decided_), verdict] { decided(verdict); });
 }
 
-void MemoryPool::Grant(Lane& lane, Calls& calls) {
-  while (!lane.waiting.empty() && lane.waiting.front()->bytes_ <= lane.free) {
-    Decide(*lane.waiting.front(), true, calls);
+void MemoryPool::Settle(Calls calls, Lock& lock) {
+  for (Lane& lane : lanes_) {
+    while (lane.waiting.count() > 0 && lane.waiting.Next()->amount <= lane.free) {
+      Decide(*lane.waiting.Next()->item, Verdict::kGranted, calls);
+    }
   }
-}
-
-void MemoryPool::Evict(Lane& lane, Time now, Calls& calls) {
-  int64_t lacking = -lane.free - lane.evicted;
-  for (const Claim* claim : lane.waiting) lacking += claim->bytes_;
-  // gRPC does not tell how far a transfer has come, so a stall is one that is much the slowest.
-  const Duration allowed = std::clamp(lane.slowest * 4, lane.patience, limits_.patience * 8);
-  const int64_t before = evictions_;
-  while (lacking > 0 && !lane.transferring.empty()) {
-    Claim& claim = *lane.transferring.front();
-    if (now - claim.time_ < allowed) break;
-    lane.transferring.pop_front();
-    claim.state_ = Claim::State::kEvicted;
-    lane.evicted += claim.bytes_;
-    lacking -= claim.bytes_;
-    calls.push_back(std::exchange(claim.evict_, nullptr));
-    ++evictions_;
-  }
-  // A crowd of stalled callers would otherwise cost the full patience each.
-  if (evictions_ > before) lane.patience = std::max(lane.patience / 2, limits_.patience / 16);
-}
-
-void MemoryPool::Run(const Calls& calls, Lock& lock) {
   lock.unlock();
   for (const auto& call : calls) call();
 }

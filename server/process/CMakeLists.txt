@@ -6,4 +6,4 @@ target_link_libraries(convserve_process
   PRIVATE absl::strings absl::time CLI11::CLI11)
 
 add_executable(convserve-server main.cc)
-target_link_libraries(convserve-server PRIVATE convserve_process convserve_cuda)
+target_link_libraries(convserve-server PRIVATE convserve_allocator convserve_process convserve_cuda)

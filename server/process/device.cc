@@ -24,7 +24,8 @@ OpenedDevice OpenDevice(const Config& config, const Log& log) {
                                      DeviceLimits{budget.arena(), budget.packed(), budget.steps()}),
             1, no_gpu};
   }
-  auto backend = cuda::MakeBackend(config.gpu_index, {.replay = config.gpu_replay});
+  auto backend = cuda::MakeBackend(config.gpu_index,
+                                   {.replay = config.gpu_replay, .pinned_bytes = budget.pinned()});
   backend->fallbacks().Listen([&log](Fallback kind, const std::string& message) {
     // An engine that loses NaN is to be expected, for each layer and batch size.
     log.Write(kind == Fallback::kRelu ? Log::Level::kDebug : Log::Level::kWarning, message,

@@ -8,7 +8,6 @@
 #include <optional>
 
 #include "kernels/tensor/error.h"
-#include "server/pipeline/heap.h"
 #include "server/process/flags.h"
 #include "server/process/serve.h"
 
@@ -49,7 +48,6 @@ int Main(int argc, char** argv) {
   }
   if (!config) return 0;
 
-  KeepFreedMemory(config->budget);
   // Never freed: gRPC's threads may log until the process ends.
   static const Log& log = *new Log(config->json_log, config->log_level);
   CaptureLibraryLogs(log);

@@ -8,7 +8,6 @@
 #include "server/process/device.h"
 #include "server/process/machine.h"
 #include "server/process/self_check.h"
-#include "server/wire/methods.h"
 
 namespace convserve {
 namespace {
@@ -18,33 +17,38 @@ using enum Log::Level;
 // Long enough that the gaps in steady traffic do not count as idle.
 constexpr std::chrono::milliseconds kQuietBeforeTuning{50};
 
-// Takes SIGTERM and SIGINT on this thread alone. Threads started later inherit the mask.
+// Takes SIGTERM, SIGINT and SIGHUP on this thread alone. Threads started later inherit the mask.
 class Signals {
  public:
-  Signals() {
+  explicit Signals(const Log& log) : log_(log) {
     sigemptyset(&set_);
     sigaddset(&set_, SIGTERM);
     sigaddset(&set_, SIGINT);
+    sigaddset(&set_, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &set_, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
   }
 
-  // The signal that came within the time, or 0.
+  // The signal to stop that came within the time, or 0.
   int Wait(std::chrono::milliseconds time) const {
     const timespec timeout{.tv_nsec = std::chrono::nanoseconds(time).count()};
-    return std::max(sigtimedwait(&set_, nullptr, &timeout), 0);
+    const int signal = sigtimedwait(&set_, nullptr, &timeout);
+    if (signal != SIGHUP) return std::max(signal, 0);
+    log_.Write(kInfo, "SIGHUP changes nothing; SIGTERM stops the server");
+    return 0;
   }
 
  private:
+  const Log& log_;
   sigset_t set_{};
 };
 
-// This thread is also the memory pools' timer.
-int Tick(Core& core, const Signals& signals) {
-  const int signal = signals.Wait(std::chrono::milliseconds(20));
-  core.receive.Poll(Clock::now());
-  core.tensors.Poll(Clock::now());
-  core.heap.Poll();
+// This thread is also the timer of the memory pools and the connections. Loopback can bring tens of
+// megabytes between two ticks.
+int Tick(Core& core, Service& service, const Signals& signals) {
+  const int signal = signals.Wait(std::chrono::milliseconds(10));
+  service.Poll();
+  core.Poll();
   return signal;
 }
 
@@ -108,53 +112,62 @@ void Prepare(Core& core) {
   });
 }
 
-void Start(Core& core, const Signals& signals) {
+void Start(Core& core, Service& service, const Signals& signals) {
   auto started = std::async(std::launch::async, [&] { Prepare(core); });
-  while (started.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
-    if (signals.Wait({}) == 0) continue;
+  while (started.wait_for(Duration{}) != std::future_status::ready) {
+    if (Tick(core, service, signals) == 0) continue;
     core.log.Write(kInfo, "stopped while starting");
     std::_Exit(0);
   }
   started.get();
 }
 
-// A batch that is running cannot be interrupted, so the two ways out skip the destructors.
-void Drain(Core& core, const Signals& signals) {
+// The two early ways out skip the destructors, which would wait for the calls.
+void Drain(Core& core, Service& service, const Signals& signals) {
   const Time end = Clock::now() + core.config.drain_timeout;
   core.log.Write(kInfo, fmt::format("draining {} calls", core.open_calls.load()));
-  while (core.open_calls > 0) {
-    if (Clock::now() >= end) {
-      core.log.Write(kWarning, fmt::format("--drain-timeout has passed; dropping {} calls",
-                                           core.open_calls.load()));
-      std::_Exit(core.engine.failure() ? 1 : 0);
+  const auto wait_while = [&](const auto& busy) {
+    while (busy()) {
+      if (const int signal = Tick(core, service, signals); signal != 0) {
+        core.log.Write(kWarning, "stopped at once by a second signal");
+        std::_Exit(128 + signal);
+      }
     }
-    if (const int signal = Tick(core, signals); signal != 0) {
-      core.log.Write(kWarning, "stopped at once by a second signal");
-      std::_Exit(128 + signal);
-    }
+  };
+  const auto draining = [&] { return core.open_calls > 0 || service.Delivering(); };
+  bool drained = false;
+  wait_while([&] { return !(drained = !draining()) && Clock::now() < end; });
+  if (!drained) {
+    core.log.Write(kWarning, fmt::format("--drain-timeout has passed; dropping {} calls, and any "
+                                         "reply that is still on its way",
+                                         core.open_calls.load()));
+    std::_Exit(core.engine.failure() ? 1 : 0);
   }
+  const auto closed = std::async(std::launch::async, [&] { service.Close(end); });
+  wait_while([&] { return closed.wait_for(Duration{}) != std::future_status::ready; });
 }
 
 void ServeMetrics(Core& core) {
   if (core.config.metrics_listen.empty()) return;
-  const Address address = CheckAddress("--metrics-listen", core.config.metrics_listen, false);
-  const int port = core.ServeMetrics(address.text);
-  core.log.Write(kInfo, fmt::format("metrics at http://{}/metrics", address.WithPort(port)));
+  // The metrics' HTTP server does not tell why it cannot listen, so the address is tried first.
+  const std::string& given = core.config.metrics_listen;
+  const std::string tried = Port("--metrics-listen", given, false).address();
+  const std::string host = tried.substr(0, tried.rfind(':') + 1);
+  const int port = core.ServeMetrics(host + given.substr(given.rfind(':') + 1));
+  core.log.Write(kInfo, fmt::format("metrics at http://{}{}/metrics", host, port));
 }
 
 }  // namespace
 
 void Serve(const Config& config, const Log& log) {
-  const Signals signals;
-  const Address address = CheckAddress("--listen", config.listen, true);
-  std::vector<std::string> ops;
-  for (const wire::Method& method : wire::Methods()) ops.emplace_back(method.op);
-  Core core(config, log, OpenDevice(config, log), ops);
-  Service service(core, address);
+  const Signals signals(log);
+  const Port port("--listen", config.listen, true);
+  Core core(config, log, OpenDevice(config, log));
+  Service service(core, port);
   ServeMetrics(core);
   if (!core.fallback_reason.empty())
     log.Write(kInfo, "no GPU, so using the CPU: " + core.fallback_reason);
-  if (!address.loopback && config.tls_cert.empty() && config.token.empty()) {
+  if (!port.loopback() && config.tls_cert.empty() && config.token.empty()) {
     log.Write(kWarning,
               "listening beyond loopback with neither TLS nor a token: anyone who can reach the "
               "port can use this server. See --tls-cert and --token-file");
@@ -166,19 +179,19 @@ void Serve(const Config& config, const Log& log) {
                           "overload can get it killed",
                           BytesToString(allowed)));
   }
-  Start(core, signals);
+  Start(core, service, signals);
 
   service.SetPhase(Phase::kServing);
   core.engine.TuneWhenIdle(kQuietBeforeTuning);
   const DeviceInfo& device = core.device();
-  log.Write(kInfo, fmt::format("listening on {} with {} ({}), memory limit {}",
-                               address.WithPort(service.port()), device.name, device.description,
-                               BytesToString(config.budget.total)));
-  while (Tick(core, signals) == 0 && !core.engine.failure()) {
+  log.Write(kInfo,
+            fmt::format("listening on {} with {} ({}), memory limit {}", port.address(),
+                        device.name, device.description, BytesToString(config.budget.total)));
+  while (Tick(core, service, signals) == 0 && !core.engine.failure()) {
   }
 
   service.SetPhase(Phase::kDraining);
-  Drain(core, signals);
+  Drain(core, service, signals);
   if (const auto failure = core.engine.failure()) {
     throw Error(failure->code(), fmt::format("the device is lost: {}", failure->what()));
   }

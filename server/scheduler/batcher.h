@@ -3,13 +3,14 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
-#include <deque>
-#include <map>
-#include <optional>
+#include <set>
 #include <vector>
 
+#include "kernels/runtime/lru_cache.h"
 #include "kernels/tensor/clock.h"
 #include "kernels/tensor/digest.h"
+#include "server/scheduler/costs.h"
+#include "server/scheduler/line.h"
 
 namespace convserve {
 
@@ -19,8 +20,9 @@ struct BatchLimits {
   Duration delay{};   // how long a batch that is not full waits for more
 };
 
-// Decides which requests run together: a FIFO for each key, served oldest first. It sees no tensor
-// and reads no clock. Not thread-safe.
+// Decides which requests run together, and when. Requests of one key and priority form a queue.
+// Device time is shared by priority, then among queues, then among a queue's callers. It sees no
+// tensor and reads no clock. Not thread-safe.
 class Batcher {
  public:
   using Id = uint64_t;
@@ -34,6 +36,8 @@ class Batcher {
     bool rows_are_samples = true;
     bool alone = false;
     Time deadline = Time::max();
+    Caller caller = {};
+    Digest structure{};  // Keys that share this cost the same.
   };
 
   struct Slice {
@@ -47,46 +51,65 @@ class Batcher {
   struct Batch {
     std::vector<Slice> slices;  // empty if nothing is ready
     int64_t samples = 0;
+    int64_t rows = 0;
     // The rest of each request found past its deadline. These have left the queue.
     std::vector<Slice> expired;
     // With nothing ready, when that will change of itself.
     Time retry_at = Time::max();
+    Request first;  // any of its requests stands for its queue
+    Time expected_end;
   };
 
-  explicit Batcher(BatchLimits limits) : limits_(limits) {}
+  explicit Batcher(BatchLimits limits);
+
+  // The seconds until a request that is added now would end, by what batches have cost so far.
+  double Estimate(const Request& request, int workers, Time now);
 
   void Add(const Request& request, Time now);
 
   // Takes what is left of a request out of its queue, and returns how many rows that was.
-  int64_t Remove(const Digest& key, Id id);
+  int64_t Remove(Id id);
 
   // A request that is past a cap by itself gives one slice, and then queues again at the back.
   Batch Take(Time now);
 
-  // The most rows of `request` that one batch takes.
-  int64_t MostRows(const Request& request) const;
+  // Each batch with slices must come back. Its queue pays for all the time that it held a worker.
+  // `computing` is the part that such a batch would take again, or zero if it did not run whole.
+  void Finish(const Batch& batch, Duration held, Duration computing, Time now);
 
-  int64_t requests() const { return requests_; }
+  int64_t requests() const { return std::ssize(positions_); }
 
  private:
   struct Entry {
     Request request;  // `rows` counts those that are left
     int64_t first_row = 0;
-    uint64_t turn = 0;
     Time ready_at;
   };
-  using Queue = std::deque<Entry>;
+  using Position = Line<Entry>::Position;
+  struct Queue {
+    Line<Entry> line;
+    bool hurried = false;  // Its last batch was due, and left some entries behind.
+  };
+  using Queues = Shares<Digest, Queue>;
 
-  void Push(Entry entry);
-  Entry Pop(const Digest& key, const Queue::iterator& position);
-  // When the batch at the front of `queue` should run, and how many entries it has.
-  std::pair<Time, size_t> Measure(const Queue& queue) const;
+  void Push(const Entry& entry);
+  void Erase(Position position);
+  // When the queue's next batch should run.
+  Time ReadyAt(const Queue& queue) const;
+  // Moves one batch out of the queue, and whatever has expired on the way.
+  void Fill(Priority priority, Digest key, Time now, Batch& batch);
+  // The most rows that the limits allow in a batch, and the most that one takes now.
+  int64_t FullRows(const Request& request) const;
+  int64_t BatchRows(const Request& request, Time now);
+  double RowSeconds(const Request& request, int64_t waiting_rows, Time now);
 
   BatchLimits limits_;
-  absl::flat_hash_map<Digest, Queue> queues_;  // none of them empty
-  std::map<uint64_t, Digest> fronts_;          // the queues, by the turn of their first entry
-  uint64_t next_turn_ = 0;
-  int64_t requests_ = 0;
+  Shares<Priority, Queues> classes_;
+  absl::flat_hash_map<Id, Position> positions_;
+  LruCache<Costs> costs_;        // by structure
+  std::multiset<Time> running_;  // the expected ends of the batches that are out
+  Request last_taken_;
+  Time contended_until_ = Time::min();
 };
 
 }  // namespace convserve

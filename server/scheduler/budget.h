@@ -8,7 +8,7 @@ namespace convserve {
 
 // How --memory-limit is shared out. The parts add up to the whole.
 struct Budget {
-  // The length of each FIFO of calls that wait for memory.
+  // How many calls may wait for the same memory.
   static constexpr size_t kWaitingCalls = 1024;
 
   int64_t total = 0;
@@ -21,16 +21,16 @@ struct Budget {
   int64_t tensors() const { return total / 16 * 5; }
   // Each of those two pools has this much more, for small calls alone.
   int64_t small_lane() const { return total / 32; }
-  // What gRPC accepts of a request that is not being read yet. This is beside the parts: at most an
-  // eighth of the whole, from 512 MiB up.
-  int64_t unread_window() const {
-    return std::clamp<int64_t>(total / 8 / kWaitingCalls, 64 << 10, 1 << 20);
-  }
+  // What may have arrived of requests that have no memory yet, on top of what those two pools have
+  // free. This is beside the parts.
+  int64_t unread() const { return std::max<int64_t>(total / 8, 64 << 20); }
 
   int64_t store() const { return total / 8; }
   // On a GPU these two are shares of the card's memory instead.
   int64_t arena() const { return total / 8; }
   int64_t packed() const { return total / 8; }
+  // And this takes their place in the host's: memory that the card reads and writes by itself.
+  int64_t pinned() const { return std::min<int64_t>(total / 8, 1 << 30); }
 
   // Models' own weights are beside the parts. So are these two, for each model: what it may compute
   // from constants, and what it may keep for the shapes and dtypes that it has been called with.

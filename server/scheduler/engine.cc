@@ -7,8 +7,6 @@
 namespace convserve {
 namespace {
 
-constexpr int64_t kRememberedCosts = 4096;
-
 // Run times scatter, and a reply has yet to travel. Too long an estimate only shortens the queue.
 // At three times capacity, 1.5 left up to 1.7% of the accepted calls late, and 2 at most 0.1%.
 constexpr double kEstimateMargin = 2;
@@ -29,24 +27,16 @@ Batcher::Request Describe(Job& job) {
           .row_bytes = row_bytes,
           .rows_are_samples = graph.reach == Reach::kSample,
           .alone = graph.reach == Reach::kWholeBatch,
-          .deadline = job.deadline};
-}
-
-// A row of a tiny call bears the whole cost of starting a batch, so sizes are learnt apart.
-Digest CostKey(const Graph& graph, int64_t slice_rows) {
-  Digest key = graph.structure;
-  key[0] ^= std::bit_width(static_cast<uint64_t>(slice_rows));
-  return key;
+          .deadline = job.deadline,
+          .caller = job.caller,
+          .structure = graph.structure};
 }
 
 }  // namespace
 
 Engine::Engine(const std::shared_ptr<Device>& device, int workers, BatchLimits limits,
                Observer observer)
-    : runners_(workers),
-      observer_(std::move(observer)),
-      batcher_(limits),
-      row_seconds_(kRememberedCosts) {
+    : runners_(workers), observer_(std::move(observer)), batcher_(limits), running_(workers) {
   for (auto& runner : runners_) runner = std::make_unique<Runner>(device);
 }
 
@@ -67,22 +57,14 @@ void Engine::TuneWhenIdle(Duration quiet) {
   changed_.notify_one();
 }
 
-std::optional<Error> Engine::Refusal(Time deadline) const {
-  const Lock lock(mutex_);
-  return RefusalLocked(deadline, 1, 0);
-}
-
-std::optional<Error> Engine::RefusalLocked(Time deadline, int64_t slices,
-                                           double own_seconds) const {
+std::optional<Error> Engine::Refusal(const Batcher::Request& request, Time now) {
   if (failure_) return failure_;
-  if (deadline == Time::max()) return std::nullopt;
-  const double left = Seconds(deadline - Clock::now());
+  if (request.deadline == Time::max()) return std::nullopt;
+  const double left = Seconds(request.deadline - now);
   if (left <= 0) return Expired();
   // With a worker free there is no wait, and running the call is what corrects a stale estimate.
-  if (open_jobs_ < std::ssize(runners_)) return std::nullopt;
-  // Jobs take turns, so each slice waits for at most one of every other job.
-  const double ahead = std::min(backlog_seconds_, round_seconds_ * slices);
-  const double needed = ahead / runners_.size() + own_seconds;
+  if (request.rows == 0 || open_jobs_ < std::ssize(runners_)) return std::nullopt;
+  const double needed = batcher_.Estimate(request, runners_.size(), now);
   if (needed * kEstimateMargin <= left) return std::nullopt;
   return Error(ErrorCode::kResourceExhausted,
                fmt::format("the server is overloaded: the call would take about {:.3g} s, too near "
@@ -94,20 +76,12 @@ void Engine::Submit(Job& job) {
   const Batcher::Request request = Describe(job);
   Lock lock(mutex_);
   job.arrival_ = Clock::now();
-  job.slice_rows_ = job.rows == 0 ? 1 : std::min(job.rows, batcher_.MostRows(request));
-  const double* known = row_seconds_.Find(CostKey(*job.graph, job.slice_rows_));
-  if (known != nullptr) job.row_seconds_ = *known;
-  const double seconds = job.row_seconds_ * job.rows;
-  if (!job.outcome_.error) {
-    job.outcome_.error = RefusalLocked(job.deadline, DivideUp(job.rows, job.slice_rows_), seconds);
-  }
+  if (!job.outcome_.error) job.outcome_.error = Refusal(request, job.arrival_);
   if (job.outcome_.error || job.rows == 0) {
     Ended ended = {&job};
     return Deliver(ended, lock);
   }
   job.open_rows_ = job.rows;
-  backlog_seconds_ += seconds;
-  round_seconds_ += job.row_seconds_ * job.slice_rows_;
   ++open_jobs_;
   batcher_.Add(request, job.arrival_);
   lock.unlock();
@@ -174,19 +148,21 @@ void Engine::Idle(Time until, Lock& lock) {
 
 void Engine::RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, Ended& ended) {
   const Job& first = JobOf(batch.slices.front());
+  Running& running = running_[worker];
+  if (running.stop.stop_requested()) running.stop = {};
+  running.batch = &batch;
+  const std::stop_token stop = running.stop.get_token();
   lock.unlock();
   const Time start = Clock::now();
-  int64_t rows = 0;
   Timings timings;
   std::optional<Error> error;
   try {
     std::vector<Piece> pieces;
     for (const Batcher::Slice& slice : batch.slices) {
       pieces.push_back({JobOf(slice).inputs, JobOf(slice).outputs, slice.first_row, slice.rows});
-      rows += slice.rows;
     }
-    timings = runners_[worker]->Run(*first.graph, pieces);
-    observer_(first.label, batch.samples, timings);
+    timings = runners_[worker]->Run(*first.graph, pieces, stop);
+    if (!stop.stop_requested()) observer_(first.label, batch.samples, timings);
   } catch (...) {
     error = CurrentError();
   }
@@ -194,12 +170,9 @@ void Engine::RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, En
   lock.lock();
 
   busy_ += elapsed;
-  if (!error) {
-    const double measured = Seconds(elapsed - timings.prepare) / rows;
-    const Digest key = CostKey(*first.graph, batch.slices.front().rows);
-    double& estimate = row_seconds_.Insert(key, measured, 1);
-    estimate += (measured - estimate) / 8;
-  }
+  running.batch = nullptr;
+  const bool whole = !error && !stop.stop_requested();
+  batcher_.Finish(batch, elapsed, whole ? elapsed - timings.prepare : Duration{}, start + elapsed);
   if (error && error->code() == ErrorCode::kDeviceLost) failure_ = error;
   for (const Batcher::Slice& slice : batch.slices) {
     Job& job = JobOf(slice);
@@ -214,19 +187,23 @@ void Engine::RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, En
 void Engine::Close(Job& job, int64_t rows, Ended& ended) {
   if (rows == 0) return;
   job.open_rows_ -= rows;
-  backlog_seconds_ -= job.row_seconds_ * rows;
   if (job.open_rows_ > 0) return;
   ended.push_back(&job);
-  round_seconds_ -= job.row_seconds_ * job.slice_rows_;
-  if (--open_jobs_ > 0) return;
-  backlog_seconds_ = round_seconds_ = 0;
-  idle_since_ = Clock::now();
+  if (--open_jobs_ == 0) idle_since_ = Clock::now();
 }
 
-// Slices that are running are left to finish: they write to the job's memory.
+// The job ends only once its running slices have: they write to its memory.
 void Engine::Fail(Job& job, const Error& error, Ended& ended) {
   if (!job.outcome_.error) job.outcome_.error = error;
-  if (job.open_rows_ > 0) Close(job, batcher_.Remove(job.graph->digest, IdOf(job)), ended);
+  Close(job, batcher_.Remove(IdOf(job)), ended);
+  const auto failed = [](const Batcher::Slice& slice) {
+    return JobOf(slice).outcome_.error.has_value();
+  };
+  for (Running& running : running_) {
+    if (running.batch != nullptr && std::ranges::all_of(running.batch->slices, failed)) {
+      running.stop.request_stop();
+    }
+  }
 }
 
 // Leaves the lock released.

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <thread>
 #include <vector>
 
@@ -31,8 +32,9 @@ class Job {
   std::vector<const std::byte*> inputs;
   std::vector<std::byte*> outputs;
   Time deadline = Time::max();
+  Caller caller;
   size_t label = 0;  // for Engine::Observer
-  // Called exactly once, with no lock held, on any thread.
+  // Called exactly once, with no lock held, on any thread. It may be a worker, so be brief.
   std::function<void(const Outcome&)> done;
 
  private:
@@ -41,8 +43,6 @@ class Job {
   Outcome outcome_;
   Time arrival_;
   int64_t open_rows_ = 0;  // queued or running
-  int64_t slice_rows_ = 0;
-  double row_seconds_ = 0;
 };
 
 struct EngineStats {
@@ -65,12 +65,11 @@ class Engine {
   // From now on, a worker advances the device's tuning whenever no job has been open for `quiet`.
   void TuneWhenIdle(Duration quiet);
 
-  // Why a job with this deadline would be refused now, whatever its own cost.
-  std::optional<Error> Refusal(Time deadline) const;
-
+  // Refuses at once a job that would come too near its deadline.
   void Submit(Job& job);
 
-  // Spends no more on the job. It may be called before Submit, and after the job has ended.
+  // Spends no more on the job: a batch that holds no other live job stops between two steps. It may
+  // be called before Submit, and after the job has ended.
   void Cancel(Job& job);
 
   // The error that made the device unusable, if any. No job succeeds after it.
@@ -83,10 +82,16 @@ class Engine {
   using Lock = std::unique_lock<std::mutex>;
   using Ended = std::vector<Job*>;
 
+  // The batch that a worker is running, if any, and the means to stop it.
+  struct Running {
+    const Batcher::Batch* batch = nullptr;
+    std::stop_source stop;
+  };
+
   void Work(size_t worker);
   void Idle(Time until, Lock& lock);
   void RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, Ended& ended);
-  std::optional<Error> RefusalLocked(Time deadline, int64_t slices, double own_seconds) const;
+  std::optional<Error> Refusal(const Batcher::Request& request, Time now);
   void Close(Job& job, int64_t rows, Ended& ended);
   void Fail(Job& job, const Error& error, Ended& ended);
   static void Deliver(Ended& ended, Lock& lock);
@@ -97,9 +102,7 @@ class Engine {
   mutable std::mutex mutex_;  // Guards what follows, and the private fields of jobs.
   std::condition_variable changed_;
   Batcher batcher_;
-  LruCache<double> row_seconds_;  // by graph structure and size of slice
-  double backlog_seconds_ = 0;    // the estimate for all open rows
-  double round_seconds_ = 0;      // and for one slice of each open job
+  std::vector<Running> running_;  // for each worker
   int64_t open_jobs_ = 0;
   Duration busy_{};
   std::optional<Duration> quiet_;

@@ -17,19 +17,21 @@ using prometheus::Counter;
 using prometheus::Histogram;
 
 // The codes that a call can end with.
-constexpr auto kCodes = std::to_array<std::pair<grpc::StatusCode, std::string_view>>({
-    {grpc::OK, "OK"},
-    {grpc::CANCELLED, "CANCELLED"},
-    {grpc::INVALID_ARGUMENT, "INVALID_ARGUMENT"},
-    {grpc::DEADLINE_EXCEEDED, "DEADLINE_EXCEEDED"},
-    {grpc::NOT_FOUND, "NOT_FOUND"},
-    {grpc::RESOURCE_EXHAUSTED, "RESOURCE_EXHAUSTED"},
-    {grpc::UNAVAILABLE, "UNAVAILABLE"},
-    {grpc::UNAUTHENTICATED, "UNAUTHENTICATED"},
-    {grpc::INTERNAL, "INTERNAL"},
+constexpr auto kCodes = std::to_array<std::pair<Code, std::string_view>>({
+    {std::nullopt, "OK"},
+    {ErrorCode::kCancelled, "CANCELLED"},
+    {ErrorCode::kInvalidArgument, "INVALID_ARGUMENT"},
+    {ErrorCode::kDeadlineExceeded, "DEADLINE_EXCEEDED"},
+    {ErrorCode::kNotFound, "NOT_FOUND"},
+    {ErrorCode::kResourceExhausted, "RESOURCE_EXHAUSTED"},
+    {ErrorCode::kUnavailable, "UNAVAILABLE"},
+    {ErrorCode::kUnauthenticated, "UNAUTHENTICATED"},
+    {ErrorCode::kUnimplemented, "UNIMPLEMENTED"},
+    {ErrorCode::kInternal, "INTERNAL"},
 });
 
-size_t IndexOf(grpc::StatusCode code) {
+size_t IndexOf(Code code) {
+  if (code == ErrorCode::kDeviceLost) code = ErrorCode::kUnavailable;
   size_t index = 0;
   while (index + 1 < kCodes.size() && kCodes[index].first != code) ++index;
   return index;
@@ -116,6 +118,7 @@ class Sampler final : public prometheus::Collectable {
     gauge("process_resident_memory_bytes", "Resident memory.", now.resident_bytes);
     for (const auto& [pool, bytes] : {std::pair{"receive", now.receive.used_bytes},
                                       {"tensors", now.tensors.used_bytes},
+                                      {"unread", now.unread_bytes},
                                       {"store", now.store.cost},
                                       {"arena", arena_bytes},
                                       {"packed", packed.cost}}) {
@@ -161,7 +164,7 @@ class Sampler final : public prometheus::Collectable {
 
 }  // namespace
 
-std::string_view Name(grpc::StatusCode code) { return kCodes[IndexOf(code)].second; }
+std::string_view CodeName(Code code) { return kCodes[IndexOf(code)].second; }
 
 struct Metrics::State {
   std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
@@ -194,8 +197,8 @@ void Metrics::Stop() {
   std::thread([exposer = std::move(state_->exposer)] {}).detach();
 }
 
-void Metrics::CountCall(size_t method, grpc::StatusCode code, Duration duration,
-                        int64_t received_bytes, int64_t sent_bytes) {
+void Metrics::CountCall(size_t method, Code code, Duration duration, int64_t received_bytes,
+                        int64_t sent_bytes) {
   const Series& series = state_->methods[method];
   series.requests[IndexOf(code)]->Increment();
   series.duration->Observe(Seconds(duration));

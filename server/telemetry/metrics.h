@@ -1,20 +1,23 @@
 #pragma once
 
-#include <grpcpp/support/status_code_enum.h>
-
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "kernels/runtime/runner.h"
+#include "kernels/tensor/error.h"
 
 namespace convserve {
 
+// How a call ended. Empty if it succeeded.
+using Code = std::optional<ErrorCode>;
+
 // As gRPC spells it: "OK", "INVALID_ARGUMENT".
-std::string_view Name(grpc::StatusCode code);
+std::string_view CodeName(Code code);
 
 // What is read afresh for each scrape.
 struct Readings {
@@ -32,6 +35,7 @@ struct Readings {
   int64_t resident_bytes = 0;
   Pool receive;
   Pool tensors;
+  int64_t unread_bytes = 0;
   CacheStats store;
 };
 
@@ -45,7 +49,7 @@ class Metrics {
   int Serve(const std::string& address, const Device& device, std::function<Readings()> read);
   void Stop();
 
-  void CountCall(size_t method, grpc::StatusCode code, Duration duration, int64_t received_bytes,
+  void CountCall(size_t method, Code code, Duration duration, int64_t received_bytes,
                  int64_t sent_bytes);
   void CountStages(size_t method, Duration queued, const Timings& stages);
   void CountBatch(size_t method, int64_t samples, const Timings& timings);

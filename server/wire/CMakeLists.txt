@@ -3,5 +3,5 @@ add_library(convserve_wire
 set_source_files_properties(inference.cc
   PROPERTIES COMPILE_DEFINITIONS CONVSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convserve_wire
-  PUBLIC convserve_inference_proto convserve_models convserve_proto
+  PUBLIC convserve_models convserve_proto convserve_server_proto
   PRIVATE absl::strings convserve_cpu)

@@ -2,42 +2,38 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "kernels/cpu/folder.h"
 #include "kernels/graph/lowering.h"
+#include "kernels/graph/passes/passes.h"
 #include "kernels/tensor/error.h"
 #include "server/wire/ops.h"
 
 namespace convserve::wire {
 namespace {
 
+using Inputs = std::map<std::string, Input>;
+using Constants = std::map<std::string, std::shared_ptr<const Constant>>;
+
 // What a name stands for.
 struct Symbol {
   const Input* input = nullptr;
-  v1::Tensor* constant = nullptr;
+  std::shared_ptr<const Constant> constant;
   const v1::Node* node = nullptr;
   bool visiting = false;
   std::optional<ValueId> value;
 };
 
-Folder FolderFor(const Resources& resources) {
-  return [&resources, fold = cpu::MakeFolder(resources.folded_bytes), bytes = int64_t{0}](
-             const Op& op, std::span<const Value> operands, const Signature& signature) mutable {
-    for (const Value& operand : operands) bytes += operand.type.bytes();
-    resources.CheckQuick(bytes += signature.output.bytes());
-    return fold(op, operands, signature);
-  };
-}
-
 class Decoder {
  public:
-  explicit Decoder(Resources& resources)
-      : store_(resources.store), builder_(FolderFor(resources)) {}
+  explicit Decoder(int64_t folded_bytes) : builder_(cpu::MakeFolder(folded_bytes)) {}
 
-  void Declare(std::string_view what, const std::string& name, Symbol symbol) {
+  void Declare(std::string_view what, const std::string& name, const Symbol& symbol) {
     if (name.empty()) Refuse("{} has no name", what);
     if (!symbols_.emplace(name, symbol).second) {
       Refuse("{} is named {}, as is another input, constant or node", what, Quoted(name));
@@ -74,8 +70,12 @@ class Decoder {
   bool Knows(const std::string& name) const { return symbols_.contains(name); }
   bool IsUsed(const std::string& name) const { return symbols_.at(name).value.has_value(); }
 
-  DecodedGraph Finish(std::vector<ValueId> outputs) && {
-    return {std::move(builder_).Build(std::move(outputs)), std::move(input_names_)};
+  // Its inputs are in the order in which it first reads them, so that graphs which differ only in
+  // names are equal.
+  std::shared_ptr<const Graph> Finish(std::vector<ValueId> outputs, Ports& ports) && {
+    ports.inputs = std::move(input_names_);
+    for (const ValueId output : outputs) ports.outputs.push_back(builder_.type(output));
+    return std::move(builder_).Build(std::move(outputs));
   }
 
  private:
@@ -84,12 +84,7 @@ class Decoder {
       input_names_.push_back(name);
       return AddTensor(builder_, {symbol.input->type, nullptr});
     }
-    if (symbol.constant != nullptr) {
-      auto constant =
-          DecodeConstant(fmt::format("constants[{}]", Quoted(name)), *symbol.constant, store_);
-      if (constant->bytes.empty()) Refuse("constant {} is empty", Quoted(name));
-      return AddTensor(builder_, {constant->type, constant});
-    }
+    if (symbol.constant) return AddTensor(builder_, {symbol.constant->type, symbol.constant});
     try {
       Values operands;
       for (const std::string& operand : symbol.node->inputs()) {
@@ -101,16 +96,12 @@ class Decoder {
     }
   }
 
-  TensorStore& store_;
   GraphBuilder builder_;
   absl::flat_hash_map<std::string, Symbol> symbols_;
   std::vector<std::string> input_names_;
 };
 
-}  // namespace
-
-DecodedGraph DecodeGraph(v1::Graph& message, const std::map<std::string, Input>& inputs,
-                         Resources& resources) {
+void CheckCounts(const v1::Graph& message) {
   for (const auto& [what, count] : {std::pair<const char*, size_t>{"nodes", message.nodes_size()},
                                     {"outputs", message.outputs_size()},
                                     {"constants", message.constants_size()}}) {
@@ -118,18 +109,49 @@ DecodedGraph DecodeGraph(v1::Graph& message, const std::map<std::string, Input>&
     if (count > limit) Refuse("the graph has {} {}; the limit is {}", count, what, limit);
   }
   if (message.outputs().empty()) Refuse("graph.outputs is empty; name at least one result");
+}
 
-  Decoder decoder(resources);
+// Of all that the compiled graph and its ports depend on.
+Digest KeyOf(const v1::Graph& message, const Inputs& inputs, const Constants& constants) {
+  Hasher hasher;
+  hasher.Add(inputs.size(), constants.size(), message.nodes_size());
+  for (const auto& [name, input] : inputs) hasher.Add(name, input.type);
+  for (const auto& [name, constant] : constants) hasher.Add(name, constant->id);
+  for (const v1::Node& node : message.nodes()) hasher.Add(node.SerializeAsString());
+  for (const std::string& name : message.outputs()) hasher.Add(name);
+  return hasher.Finish();
+}
+
+// The bytes that take about as long to rewrite as the graph does to compile.
+int64_t CostOf(const v1::Graph& message, const Constants& constants) {
+  constexpr int64_t kNodeBytes = 4096;
+  const auto is_constant = [&](const std::string& name) { return constants.contains(name); };
+  for (const v1::Node& node : message.nodes()) {
+    // It is computed now, and there is no telling what that takes.
+    if (std::ranges::all_of(node.inputs(), is_constant)) return INT64_MAX;
+  }
+  int64_t bytes = message.nodes_size() * kNodeBytes;
+  for (const auto& [name, constant] : constants) bytes += std::ssize(constant->bytes);
+  return bytes;
+}
+
+// The graph as it was sent.
+std::shared_ptr<const Graph> Decode(const v1::Graph& message, const Inputs& inputs,
+                                    const Constants& constants, int64_t folded_bytes,
+                                    Ports& ports) {
+  Decoder decoder(folded_bytes);
   for (const auto& [name, input] : inputs) decoder.Declare("an input", name, {.input = &input});
-  for (auto& [name, tensor] : *message.mutable_constants()) {
-    decoder.Declare("a constant", name, {.constant = &tensor});
+  for (const auto& [name, constant] : constants) {
+    decoder.Declare("a constant", name, {.constant = constant});
   }
   for (int i = 0; const v1::Node& node : message.nodes()) {
     decoder.Declare(fmt::format("node {}", i++), node.name(), {.node = &node});
   }
 
   std::vector<ValueId> outputs;
+  std::set<std::string_view> seen;
   for (const std::string& name : message.outputs()) {
+    if (!seen.insert(name).second) Refuse("output {} is listed twice", Quoted(name));
     if (!decoder.Knows(name)) Refuse("output {} is no input, constant or node", Quoted(name));
     outputs.push_back(decoder.Resolve(name));
   }
@@ -138,10 +160,40 @@ DecodedGraph DecodeGraph(v1::Graph& message, const std::map<std::string, Input>&
   for (const auto& [name, input] : inputs) {
     if (!decoder.IsUsed(name)) Refuse("input {} is read by no node", Quoted(name));
   }
-  for (const auto& [name, tensor] : message.constants()) {
+  for (const auto& [name, constant] : constants) {
     if (!decoder.IsUsed(name)) Refuse("constant {} is read by no node", Quoted(name));
   }
-  return std::move(decoder).Finish(std::move(outputs));
+  return std::move(decoder).Finish(std::move(outputs), ports);
+}
+
+}  // namespace
+
+std::optional<CompiledGraph> CompileGraph(v1::Graph& message, const Inputs& inputs,
+                                          Resources& resources) {
+  CheckCounts(message);
+  TensorStore& store = resources.store;
+  Constants constants;
+  for (auto& [name, tensor] : *message.mutable_constants()) {
+    constants[name] = DecodeConstant(fmt::format("constants[{}]", Quoted(name)), tensor, store);
+    if (constants[name]->bytes.empty()) Refuse("constant {} is empty", Quoted(name));
+  }
+  const Digest key = KeyOf(message, inputs, constants);
+  if (auto known = store.FindPorts(key)) {
+    if (auto graph = store.FindGraph(known->graph)) {
+      return CompiledGraph{std::move(graph), std::move(known)};
+    }
+  }
+  if (!resources.Affords(CostOf(message, constants))) return std::nullopt;
+
+  const auto ports = std::make_shared<Ports>();
+  const auto sent = Decode(message, inputs, constants, resources.folded_bytes, *ports);
+  // An empty batch says nothing of what a sample costs, so its graph must not serve later calls.
+  if (sent->rows() == 0) return CompiledGraph{sent, ports};
+  auto graph = store.FindGraph(sent->digest);
+  if (!graph) graph = store.PutGraph(sent->digest, Optimise(*sent));
+  ports->graph = sent->digest;
+  ports->rows = graph->RowsOf(sent->values[sent->inputs[0]].type);
+  return CompiledGraph{std::move(graph), store.PutPorts(key, ports)};
 }
 
 }  // namespace convserve::wire

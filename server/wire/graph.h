@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "convserve/v1/convserve.pb.h"
@@ -10,15 +11,16 @@
 
 namespace convserve::wire {
 
-// A caller's graph, as it was sent. Its inputs are in the order in which it first reads them, so
-// that graphs which differ only in names are equal.
-struct DecodedGraph {
+struct CompiledGraph {
   std::shared_ptr<const Graph> graph;
-  std::vector<std::string> input_names;
+  std::shared_ptr<const Ports> ports;
 };
 
-// Takes the constants' bytes out of `message`. A refusal names the node.
-DecodedGraph DecodeGraph(v1::Graph& message, const std::map<std::string, Input>& inputs,
-                         Resources& resources);
+// A caller's graph, optimised, or as the store has it from an earlier call. Nothing if it needs
+// more compiling than the resources allow. Takes the constants' bytes out of `message`. A refusal
+// names the node.
+std::optional<CompiledGraph> CompileGraph(v1::Graph& message,
+                                          const std::map<std::string, Input>& inputs,
+                                          Resources& resources);
 
 }  // namespace convserve::wire

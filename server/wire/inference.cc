@@ -61,6 +61,18 @@ void RefuseSharedMemory(const std::string& field, const Parameters& parameters) 
   }
 }
 
+// In Triton 1 is the highest, and 0 means the default.
+Priority PriorityOf(const Parameters& parameters) {
+  const auto found = parameters.find("priority");
+  if (found == parameters.end()) return Priority::kNormal;
+  const inference::InferParameter& given = found->second;
+  if (!given.has_uint64_param() && !(given.has_int64_param() && given.int64_param() >= 0)) {
+    Refuse("the parameter priority must be an integer from 0 up");
+  }
+  const uint64_t level = given.has_uint64_param() ? given.uint64_param() : given.int64_param();
+  return level == 1 ? Priority::kHigh : level <= 2 ? Priority::kNormal : Priority::kLow;
+}
+
 TensorType DecodeType(const std::string& field, const Request::InferInputTensor& tensor) {
   const auto* found = std::ranges::find(kDatatypes, tensor.datatype(), &Datatype::name);
   if (found == kDatatypes.end()) {
@@ -183,7 +195,8 @@ std::string Classify(const Wanted& output, const std::byte* data) {
 
 }  // namespace
 
-Work DecodeServerMetadata(inference::ServerMetadataRequest& /*request*/, Resources& /*resources*/) {
+Decoded DecodeServerMetadata(inference::ServerMetadataRequest& /*request*/,
+                             Resources& /*resources*/) {
   inference::ServerMetadataResponse response;
   response.set_name("convserve");
   response.set_version(CONVSERVE_VERSION);
@@ -192,7 +205,7 @@ Work DecodeServerMetadata(inference::ServerMetadataRequest& /*request*/, Resourc
   return Answer(response);
 }
 
-Work DecodeModelReady(inference::ModelReadyRequest& request, Resources& resources) {
+Decoded DecodeModelReady(inference::ModelReadyRequest& request, Resources& resources) {
   inference::ModelReadyResponse response;
   try {
     resources.models.Find(request.name(), request.version());
@@ -203,7 +216,7 @@ Work DecodeModelReady(inference::ModelReadyRequest& request, Resources& resource
   return Answer(response);
 }
 
-Work DecodeModelMetadata(inference::ModelMetadataRequest& request, Resources& resources) {
+Decoded DecodeModelMetadata(inference::ModelMetadataRequest& request, Resources& resources) {
   const Models::Entry& entry = resources.models.Find(request.name(), request.version());
   inference::ModelMetadataResponse response;
   response.set_name(request.name());
@@ -217,7 +230,7 @@ Work DecodeModelMetadata(inference::ModelMetadataRequest& request, Resources& re
   return Answer(response);
 }
 
-Work DecodeModelConfig(inference::ModelConfigRequest& request, Resources& resources) {
+Decoded DecodeModelConfig(inference::ModelConfigRequest& request, Resources& resources) {
   const Model& model = *resources.models.Find(request.name(), request.version()).model;
   inference::ModelConfigResponse response;
   inference::ModelConfig& config = *response.mutable_config();
@@ -229,11 +242,16 @@ Work DecodeModelConfig(inference::ModelConfigRequest& request, Resources& resour
   return Answer(response);
 }
 
-Work DecodeModelInfer(Request& request, Resources& resources) {
+Decoded DecodeModelInfer(Request& request, Resources& resources) {
+  resources.subject.model = request.model_name().substr(0, Subject::kLongest);
+  resources.subject.id = request.id().substr(0, Subject::kLongest);
+  resources.subject.priority = PriorityOf(request.parameters());
   const Models::Entry& entry = resources.models.Find(request.model_name(), request.model_version());
   const Model& model = *entry.model;
   Work work;
-  const std::vector<TensorType> types = BindModel(model, DecodeInputs(request), resources, work);
+  const auto bound = BindModel(model, DecodeInputs(request), resources, work);
+  if (!bound) return std::nullopt;
+  const std::vector<TensorType>& types = *bound;
   for (const TensorType& type : types) work.reply_bytes += type.bytes();
 
   inference::ModelInferResponse header;

@@ -7,10 +7,10 @@
 
 namespace convserve::wire {
 
-Work DecodeServerMetadata(inference::ServerMetadataRequest& request, Resources& resources);
-Work DecodeModelReady(inference::ModelReadyRequest& request, Resources& resources);
-Work DecodeModelMetadata(inference::ModelMetadataRequest& request, Resources& resources);
-Work DecodeModelConfig(inference::ModelConfigRequest& request, Resources& resources);
-Work DecodeModelInfer(inference::ModelInferRequest& request, Resources& resources);
+Decoded DecodeServerMetadata(inference::ServerMetadataRequest& request, Resources& resources);
+Decoded DecodeModelReady(inference::ModelReadyRequest& request, Resources& resources);
+Decoded DecodeModelMetadata(inference::ModelMetadataRequest& request, Resources& resources);
+Decoded DecodeModelConfig(inference::ModelConfigRequest& request, Resources& resources);
+Decoded DecodeModelInfer(inference::ModelInferRequest& request, Resources& resources);
 
 }  // namespace convserve::wire

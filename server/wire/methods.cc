@@ -21,7 +21,7 @@ std::unique_ptr<v1::Tensor> Require(std::string_view field, v1::Tensor* tensor) 
 
 // Any op's request: an input, perhaps with a gradient before it or weights after it.
 template <typename Request>
-Work DecodeOp(Request& request, Resources& resources) {
+Decoded DecodeOp(Request& request, Resources& resources) {
   constexpr size_t kRankWithoutBatch = std::is_same_v<Request, v1::FoldRequest> ? 2 : 3;
   Work work;
   GraphBuilder builder;
@@ -68,7 +68,7 @@ Work DecodeOp(Request& request, Resources& resources) {
   return work;
 }
 
-Work DecodePut(v1::PutTensorRequest& request, Resources& resources) {
+Decoded DecodePut(v1::PutTensorRequest& request, Resources& resources) {
   const auto tensor = Require("tensor", request.release_tensor());
   if (!tensor->id().empty()) Refuse("tensor.id is set; PutTensor needs data or values");
   tensor->set_store(true);
@@ -77,8 +77,8 @@ Work DecodePut(v1::PutTensorRequest& request, Resources& resources) {
   return Answer(response);
 }
 
-template <typename Request, Work (*decode)(Request&, Resources&) = DecodeOp<Request>>
-Work Parse(google::protobuf::io::ZeroCopyInputStream& bytes, Resources& resources) {
+template <typename Request, Decoded (*decode)(Request&, Resources&) = DecodeOp<Request>>
+Decoded Parse(google::protobuf::io::ZeroCopyInputStream& bytes, Resources& resources) {
   Request request;
   if (!request.ParseFromZeroCopyStream(&bytes)) {
     Refuse("the request is not a valid {} message", request.GetTypeName());
@@ -100,15 +100,15 @@ constexpr auto kMethods = std::to_array<Method>({
     {"/convserve.v1.ConvService/PutTensor", "put_tensor", Parse<v1::PutTensorRequest, DecodePut>},
     {"/convserve.v1.ConvService/Run", "run", Parse<v1::RunRequest, DecodeRun>},
     {"/convserve.v1.ConvService/ListModels", "list_models",
-     Parse<v1::ListModelsRequest, DecodeListModels>},
+     Parse<v1::ListModelsRequest, DecodeListModels>, false},
     {"/inference.GRPCInferenceService/ServerMetadata", "server_metadata",
-     Parse<inference::ServerMetadataRequest, DecodeServerMetadata>},
+     Parse<inference::ServerMetadataRequest, DecodeServerMetadata>, false},
     {"/inference.GRPCInferenceService/ModelReady", "model_ready",
-     Parse<inference::ModelReadyRequest, DecodeModelReady>},
+     Parse<inference::ModelReadyRequest, DecodeModelReady>, false},
     {"/inference.GRPCInferenceService/ModelMetadata", "model_metadata",
-     Parse<inference::ModelMetadataRequest, DecodeModelMetadata>},
+     Parse<inference::ModelMetadataRequest, DecodeModelMetadata>, false},
     {"/inference.GRPCInferenceService/ModelConfig", "model_config",
-     Parse<inference::ModelConfigRequest, DecodeModelConfig>},
+     Parse<inference::ModelConfigRequest, DecodeModelConfig>, false},
     {"/inference.GRPCInferenceService/ModelInfer", "model_infer",
      Parse<inference::ModelInferRequest, DecodeModelInfer>},
 });

@@ -14,7 +14,8 @@ struct Method {
   std::string_view path;
   std::string_view op;  // the label of its metrics
   // Parses and validates a request. Throws Error.
-  Work (*decode)(google::protobuf::io::ZeroCopyInputStream& request, Resources& resources);
+  Decoded (*decode)(google::protobuf::io::ZeroCopyInputStream& request, Resources& resources);
+  bool takes_tensors = true;
 };
 
 std::span<const Method> Methods();

@@ -11,15 +11,15 @@ namespace convserve::wire {
 namespace {
 
 // For a model that wants integers, numbers of any dtype will do if each of them fits.
-Input InIntegers(const std::string& name, const Input& input, DType dtype,
-                 const Resources& resources) {
+std::optional<Input> InIntegers(const std::string& name, const Input& input, DType dtype,
+                                const Resources& resources) {
   if (IsReal(dtype) || input.type.dtype == dtype) return input;
   const TensorType type = input.type.With(dtype);
   if (type.bytes() > resources.folded_bytes) {
     Refuse("input {} would take {} as {}; the limit is {}", Quoted(name),
            BytesToString(type.bytes()), Name(dtype), BytesToString(resources.folded_bytes));
   }
-  resources.CheckQuick(type.bytes());
+  if (!resources.Affords(type.bytes())) return std::nullopt;
   constexpr int64_t kBlock = 4096;
   const std::string field = "input " + Quoted(name);
   const auto* from = reinterpret_cast<const std::byte*>(input.bytes->data());
@@ -29,7 +29,7 @@ Input InIntegers(const std::string& name, const Input& input, DType dtype,
     const TensorType block{input.type.dtype, {std::min(kBlock, type.elements() - done)}};
     bytes += NumbersToBytes(field, ToNumbers({block, from + done * SizeOf(block.dtype)}), dtype);
   }
-  return {type, std::make_shared<const std::string>(std::move(bytes))};
+  return Input{type, std::make_shared<const std::string>(std::move(bytes))};
 }
 
 }  // namespace
@@ -44,8 +44,9 @@ size_t FindPort(std::string_view what, const std::vector<Model::Port>& ports,
   Refuse("the model has no {} {}; it has {}", what, Quoted(name), fmt::join(names, ", "));
 }
 
-std::vector<TensorType> BindModel(const Model& model, const std::map<std::string, Input>& inputs,
-                                  const Resources& resources, Work& work) {
+std::optional<std::vector<TensorType>> BindModel(const Model& model,
+                                                 const std::map<std::string, Input>& inputs,
+                                                 const Resources& resources, Work& work) {
   Model::Overrides overrides;
   for (const auto& [name, given] : inputs) {
     const std::optional<TensorType> type = model.DefaultOf(name);
@@ -53,19 +54,22 @@ std::vector<TensorType> BindModel(const Model& model, const std::map<std::string
       FindPort("input", model.inputs(), name);
       continue;
     }
-    const Input input = InIntegers(name, given, type->dtype, resources);
-    resources.CheckQuick(input.type.bytes());
-    overrides[name] = MakeConstant(input.type, *input.bytes);
+    const std::optional<Input> input = InIntegers(name, given, type->dtype, resources);
+    if (!input || !resources.Affords(input->type.bytes())) return std::nullopt;
+    overrides[name] = MakeConstant(input->type, *input->bytes);
   }
   std::vector<TensorType> types;
   for (const auto& [name, type] : model.inputs()) {
     const auto found = inputs.find(name);
     if (found == inputs.end()) Refuse("input {} is missing: {}", Quoted(name), ToString(type));
-    const Input input = InIntegers(name, found->second, type.dtype, resources);
-    types.push_back(input.type);
-    work.request_bytes += std::ssize(*work.inputs.emplace_back(input.bytes));
+    const std::optional<Input> input = InIntegers(name, found->second, type.dtype, resources);
+    if (!input) return std::nullopt;
+    types.push_back(input->type);
+    work.request_bytes += std::ssize(*work.inputs.emplace_back(input->bytes));
   }
-  Model::Program program = model.Compile(types, overrides, resources.may_be_slow);
+  std::optional<Model::Program> compiled = model.Compile(types, overrides, resources.may_compile);
+  if (!compiled) return std::nullopt;
+  Model::Program& program = *compiled;
   for (size_t index = program.outputs.size(); std::string & fault : program.checks) {
     const int64_t bytes = program.graph->RowBytes(program.graph->outputs[index]) * program.rows;
     work.checks.push_back({index++, bytes, std::move(fault)});

@@ -13,9 +13,11 @@
 namespace convserve::wire {
 
 // Sets all of `work` but its reply, and gives the types of the model's outputs. The weights are not
-// charged to the call. Refuses inputs that are not the model's.
-std::vector<TensorType> BindModel(const Model& model, const std::map<std::string, Input>& inputs,
-                                  const Resources& resources, Work& work);
+// charged to the call. Refuses inputs that are not the model's. Gives nothing if the call needs
+// compiling.
+std::optional<std::vector<TensorType>> BindModel(const Model& model,
+                                                 const std::map<std::string, Input>& inputs,
+                                                 const Resources& resources, Work& work);
 
 // The place of the port of this name. `what` is "input" or "output", for the refusal.
 size_t FindPort(std::string_view what, const std::vector<Model::Port>& ports,

@@ -9,13 +9,17 @@ namespace convserve::wire {
 
 Reply::Reply(const google::protobuf::MessageLite& message) : Reply(message.SerializeAsString()) {}
 
-Reply::Reply(const std::string& bytes) : slices_{grpc::Slice(bytes)}, size_(bytes.size()) {}
+Reply::Reply(std::string bytes) { Append({std::move(bytes)}); }
 
-Reply::Reply(Buffer bytes, int64_t size) : size_(size) {
-  std::byte* data = bytes.get();
-  slices_.emplace_back(
-      data, size, [](void* owner) { delete static_cast<Buffer*>(owner); },
-      new Buffer(std::move(bytes)));
+Reply::Reply(Buffer bytes, int64_t size) { Append({"", std::move(bytes), size}); }
+
+void Reply::Append(Part part) {
+  size_ += std::ssize(part.text) + part.size;
+  if (!parts_.empty() && !parts_.back().shared) {
+    part.text = std::move(parts_.back().text.append(part.text));
+    parts_.pop_back();
+  }
+  parts_.push_back(std::move(part));
 }
 
 Reply& Reply::Add(int field, const Reply& contents) {
@@ -24,8 +28,8 @@ Reply& Reply::Add(int field, const Reply& contents) {
   std::array<uint8_t, 16> header;
   uint8_t* end = Stream::WriteTagToArray(field << 3 | kLengthDelimited, header.data());
   end = Stream::WriteVarint64ToArray(contents.size_, end);
-  size_ += slices_.emplace_back(header.data(), end - header.data()).size() + contents.size_;
-  slices_.insert(slices_.end(), contents.slices_.begin(), contents.slices_.end());
+  Append({{header.data(), end}});
+  for (const Part& part : contents.parts_) Append(part);
   return *this;
 }
 

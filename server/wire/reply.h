@@ -1,7 +1,6 @@
 #pragma once
 
 #include <google/protobuf/message_lite.h>
-#include <grpcpp/support/slice.h>
 
 #include <cstdint>
 #include <string>
@@ -11,23 +10,31 @@
 
 namespace convserve::wire {
 
-// A serialized message in pieces, so that a tensor goes to the socket from where it was computed.
+// A serialized message in parts, so that a tensor goes to the socket from where it was computed.
 class Reply {
  public:
+  // Some bytes of its own, and then `size` shared ones.
+  struct Part {
+    std::string text;
+    Buffer shared;
+    int64_t size = 0;
+  };
+
   Reply() = default;
   explicit Reply(const google::protobuf::MessageLite& message);
-  explicit Reply(const std::string& bytes);
-  // Bytes that are shared, not copied.
+  explicit Reply(std::string bytes);
   Reply(Buffer bytes, int64_t size);
 
   // Appends a length-delimited field: bytes, a packed list or a message.
   Reply& Add(int field, const Reply& contents);
 
-  const std::vector<grpc::Slice>& slices() const { return slices_; }
+  const std::vector<Part>& parts() const { return parts_; }
   int64_t size() const { return size_; }
 
  private:
-  std::vector<grpc::Slice> slices_;
+  void Append(Part part);
+
+  std::vector<Part> parts_;
   int64_t size_ = 0;
 };
 

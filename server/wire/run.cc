@@ -1,10 +1,8 @@
 #include "server/wire/run.h"
 
 #include <map>
-#include <set>
 #include <utility>
 
-#include "kernels/graph/passes/passes.h"
 #include "kernels/tensor/error.h"
 #include "server/wire/graph.h"
 #include "server/wire/model.h"
@@ -36,42 +34,29 @@ void SetReply(Work& work, std::vector<std::string> names, const std::vector<Tens
   };
 }
 
-Work RunGraph(v1::Graph& message, const std::map<std::string, Input>& inputs, bool as_numbers,
-              Resources& resources) {
-  const auto [sent, input_names] = DecodeGraph(message, inputs, resources);
-  std::set<std::string_view> seen;
-  for (const std::string& name : message.outputs()) {
-    if (!seen.insert(name).second) Refuse("output {} is listed twice", Quoted(name));
-  }
-
-  Work work;
-  // Folding batch norm rewrites and hashes the weights, which is too slow to do for each call.
-  // An empty batch says nothing of what a sample costs, so its graph must not serve later calls.
-  work.graph = sent->rows() == 0 ? sent : resources.store.FindGraph(sent->digest);
-  if (!work.graph) {
-    constexpr int64_t kNodeBytes = 4096;  // The passes take about as long over either.
-    resources.CheckQuick(sent->ConstantBytes() + std::ssize(sent->nodes) * kNodeBytes);
-    work.graph = resources.store.PutGraph(sent->digest, Optimise(*sent));
-  }
-  work.rows = work.graph->RowsOf(sent->values[sent->inputs[0]].type);
+Decoded RunGraph(v1::Graph& message, const std::map<std::string, Input>& inputs, bool as_numbers,
+                 Resources& resources) {
+  const std::optional<CompiledGraph> compiled = CompileGraph(message, inputs, resources);
+  if (!compiled) return std::nullopt;
+  const Ports& ports = *compiled->ports;
+  Work work{.graph = compiled->graph, .rows = ports.rows};
   work.graph->CheckRunnable(work.rows);
   work.request_bytes = work.graph->ConstantBytes();
-  for (const std::string& name : input_names) {
+  for (const std::string& name : ports.inputs) {
     work.request_bytes += std::ssize(*work.inputs.emplace_back(inputs.at(name).bytes));
   }
-  std::vector<TensorType> types;
-  for (const ValueId output : sent->outputs) types.push_back(sent->values[output].type);
-  SetReply(work, {message.outputs().begin(), message.outputs().end()}, types, as_numbers);
+  SetReply(work, {message.outputs().begin(), message.outputs().end()}, ports.outputs, as_numbers);
   return work;
 }
 
-Work RunModel(const Model& model, const std::map<std::string, Input>& inputs, bool as_numbers,
-              const Resources& resources) {
+Decoded RunModel(const Model& model, const std::map<std::string, Input>& inputs, bool as_numbers,
+                 const Resources& resources) {
   Work work;
-  const std::vector<TensorType> types = BindModel(model, inputs, resources, work);
+  const auto types = BindModel(model, inputs, resources, work);
+  if (!types) return std::nullopt;
   std::vector<std::string> names;
   for (const Model::Port& output : model.outputs()) names.push_back(output.name);
-  SetReply(work, std::move(names), types, as_numbers);
+  SetReply(work, std::move(names), *types, as_numbers);
   return work;
 }
 
@@ -83,7 +68,8 @@ void Describe(const Model::Port& port, v1::TensorSpec& spec) {
 
 }  // namespace
 
-Work DecodeRun(v1::RunRequest& request, Resources& resources) {
+Decoded DecodeRun(v1::RunRequest& request, Resources& resources) {
+  resources.subject.model = request.model().substr(0, Subject::kLongest);
   if (request.inputs().size() > kMaxNodes) {
     Refuse("the call has {} inputs; the limit is {}", request.inputs().size(), kMaxNodes);
   }
@@ -100,7 +86,7 @@ Work DecodeRun(v1::RunRequest& request, Resources& resources) {
   return RunGraph(*request.mutable_graph(), inputs, as_numbers, resources);
 }
 
-Work DecodeListModels(v1::ListModelsRequest& /*request*/, Resources& resources) {
+Decoded DecodeListModels(v1::ListModelsRequest& /*request*/, Resources& resources) {
   v1::ListModelsResponse response;
   for (const auto& [name, entry] : resources.models.entries()) {
     v1::Model& message = *response.add_models();

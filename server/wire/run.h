@@ -5,7 +5,7 @@
 
 namespace convserve::wire {
 
-Work DecodeRun(v1::RunRequest& request, Resources& resources);
-Work DecodeListModels(v1::ListModelsRequest& request, Resources& resources);
+Decoded DecodeRun(v1::RunRequest& request, Resources& resources);
+Decoded DecodeListModels(v1::ListModelsRequest& request, Resources& resources);
 
 }  // namespace convserve::wire

@@ -8,8 +8,8 @@
 
 #include "convserve/v1/convserve.pb.h"
 #include "kernels/tensor/tensor.h"
-#include "server/pipeline/tensor_store.h"
 #include "server/wire/reply.h"
+#include "server/wire/tensor_store.h"
 
 namespace convserve::wire {
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,24 +13,34 @@
 #include "kernels/graph/graph.h"
 #include "kernels/tensor/error.h"
 #include "server/models/models.h"
-#include "server/pipeline/tensor_store.h"
-#include "server/scheduler/slow_lane.h"
+#include "server/scheduler/caller.h"
 #include "server/wire/reply.h"
+#include "server/wire/tensor_store.h"
 
 namespace convserve::wire {
+
+// What a request says of itself. Decoding notes it first, so it is known of one that is refused.
+struct Subject {
+  static constexpr size_t kLongest = 128;  // of each text
+
+  std::string model;
+  std::string id;
+  Priority priority = Priority::kNormal;
+};
 
 // What decoding may look up or change.
 struct Resources {
   TensorStore& store;
   const Models& models;
+  Subject& subject;
   int64_t folded_bytes = 0;  // the most that nodes which read only constants may make
   int64_t max_batch = 1;
-  bool may_be_slow = true;  // or else decoding throws NeedsSlowLane
+  bool may_compile = true;
 
-  // Call it before rewriting this many bytes of constants.
-  void CheckQuick(int64_t bytes) const {
+  // Whether decoding may go on to rewrite this many bytes.
+  bool Affords(int64_t bytes) const {
     constexpr int64_t kAboutAMillisecond = 256 << 10;
-    if (!may_be_slow && bytes > kAboutAMillisecond) throw NeedsSlowLane();
+    return may_compile || bytes <= kAboutAMillisecond;
   }
 };
 
@@ -60,6 +71,9 @@ struct Work {
     return encode(outputs, stats);
   }
 };
+
+// Empty if the request needs compiling, and the resources did not allow that.
+using Decoded = std::optional<Work>;
 
 // For a request that has nothing to compute.
 inline Work Answer(const google::protobuf::MessageLite& response) {

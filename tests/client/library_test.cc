@@ -77,6 +77,17 @@ TEST(Client, ErrorsCarryGrpcsCodes) {
   EXPECT_TRUE(client.Health(std::chrono::hours::max()));
 }
 
+TEST(Client, AnErrorCarriesTheServersIdAtAnyPriority) {
+  const Client client = Client(addresses.at(0)).WithPriority(Priority::kLow);
+  try {
+    client.Run("absent", {});
+    ADD_FAILURE();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), StatusCode::kNotFound);
+    EXPECT_EQ(error.request_id().size(), 16);
+  }
+}
+
 }  // namespace
 }  // namespace convserve::client
 

@@ -1,7 +1,6 @@
 """TLS, mutual TLS and bearer tokens, between the real server and each client."""
 
 import asyncio
-import subprocess
 
 import grpc
 import numpy as np
@@ -11,36 +10,6 @@ import convserve
 
 TOKEN = "s3cret-Token_value"
 SAVED_TOKENS = [TOKEN, f"{TOKEN}\n", f"\ufeff{TOKEN}\r\n"]
-
-
-@pytest.fixture(scope="module")
-def pem(tmp_path_factory):
-    """A folder of NAME.pem and NAME.key. `ca` signs `server` and `client`; `other`, `stranger`."""
-    folder = tmp_path_factory.mktemp("pem")
-
-    def openssl(line):
-        subprocess.run(["openssl", *line.split()], cwd=folder, check=True, capture_output=True)
-
-    def make(name, signer=None, host="IP:127.0.0.1"):
-        leaf = (
-            f"-CA {signer}.pem -CAkey {signer}.key "
-            f"-addext basicConstraints=CA:FALSE -addext subjectAltName={host}"
-        )
-        openssl(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 "
-            f"-subj /CN={name} -keyout {name}.key -out {name}.pem {leaf if signer else ''}"
-        )
-
-    make("ca")
-    make("other")
-    make("server", "ca")
-    make("client", "ca")
-    make("stranger", "other")
-    make("elsewhere", "ca", host="DNS:elsewhere.test")
-    openssl("pkey -in client.key -aes128 -passout pass:word -out encrypted.key")
-    for name in "ca.pem", "client.pem", "client.key":
-        (folder / f"crlf-{name}").write_bytes((folder / name).read_bytes().replace(b"\n", b"\r\n"))
-    return folder
 
 
 @pytest.fixture
@@ -96,7 +65,7 @@ def call(request, cli, pem, tmp_path):
             if name == "token":
                 (tmp_path / "token").write_bytes(value.encode())
                 name, value = "token-file", "token"
-            words += [f"--{name}"] + [value] * (value is not True)
+            words += [f"--{name.replace('_', '-')}"] + [value] * (value is not True)
         result = cli("--server", address, *words, check=False)
         assert len(result.stderr.splitlines()) == (result.returncode != 0), result.stderr
         return result.stderr or "ok"
@@ -193,3 +162,29 @@ def test_python_does_not_echo_a_key_given_in_place_of_a_path(pem, dead_address):
             dead_address, cert=pem / "client.pem", key=(pem / "client.key").read_text()
         )
     assert_no_secret(str(failure.value), pem)
+
+
+# None of these is dialled: the client refuses before it connects.
+@pytest.mark.parametrize(
+    "host", ["replica.test", "127.0.0.1.test", "localhost.test", "127.0.0.256"]
+)
+def test_a_token_does_not_leave_the_machine_without_tls(call, dead_address, host):
+    assert f"to {host}:1 in the clear" in call(f"{dead_address},{host}:1", token=TOKEN)
+
+
+def test_a_token_may_cross_a_link_that_is_said_to_be_private(call, guarded):
+    # This is loopback too, in a spelling that the clients do not know for it.
+    address = guarded(token=TOKEN).replace("127.0.0.1", "[::ffff:127.0.0.1]")
+    assert "in the clear" in call(address, token=TOKEN)
+    assert call(address, token=TOKEN, private_link=True) == "ok"
+
+
+def test_a_token_for_loopback_goes_through_no_proxy(guarded, cli, dead_address, monkeypatch):
+    address = guarded(token=TOKEN).replace("127.0.0.1", "LocalHost")
+    for name in "no_proxy", "no_grpc_proxy":
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv("grpc_proxy", f"http://{dead_address}")
+    assert cli("--server", address, "health", check=False).returncode == 1
+    assert cli("--server", address, "--token-file", "server-token", "health").returncode == 0
+    with convserve.Client(address, token=TOKEN) as client:
+        assert client.health()

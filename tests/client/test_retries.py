@@ -1,6 +1,7 @@
 """The size hint, and which failures the clients try again. The command stands for C++."""
 
 import asyncio
+import pickle
 import socket
 
 import numpy as np
@@ -107,3 +108,24 @@ def test_unknown_id_is_resent_once_to_be_stored(client, scripted):
     assert first == pb.Tensor(id=handle.id)
     assert (second.id, second.store, second.data) == ("", True, np.float32(3).tobytes())
     assert all(h["convserve-request-bytes"] == str(len(sent)) for sent, h in server.calls)
+
+
+def test_priority_is_sent_as_a_header(scripted, cli):
+    server = scripted()
+    with convserve.Client(server.address, priority="low") as client:
+        client.activation([1], "relu")
+        client.activation([1], "relu", priority="high")
+        with pytest.raises(convserve.Error, match='expected "high", "normal" or "low"'):
+            client.activation([1], "relu", priority=1)
+    words = "activation", "random:1", "relu", "-o", "y.npy", "--server", server.address
+    cli(*words, "--priority", "high")
+    cli(*words)
+    sent = [headers.get("convserve-priority") for _, headers in server.calls]
+    assert sent == ["low", "high", "high", None]
+
+
+def test_an_error_carries_the_id_that_the_server_logged(client, server):
+    with pytest.raises(convserve.Error) as caught:
+        client.run("absent", {})
+    request_id = pickle.loads(pickle.dumps(caught.value)).request_id
+    server.wait_for_log(f'request_id="{request_id}" op="run" model="absent"')

@@ -1,4 +1,4 @@
-"""Short runs of the overload and soak benchmarks, whose exit status tells of correctness alone."""
+"""Short runs of the benchmarks of load and links, whose exit status tells of correctness alone."""
 
 import subprocess
 import sys
@@ -17,6 +17,7 @@ SMALL = "--memory-mib=64 --request-mib=6"
         f"overload.py --only=stall {SMALL} --stalled=3",
         "overload.py --only=deadlines --rounds=1 --seconds=1",
         "soak.py --seconds=5",
+        "links.py --only=replicas --seconds=4",
     ],
 )
 def test_no_answer_is_wrong_or_lost(binaries, command):

@@ -98,3 +98,41 @@ def test_reflection_and_health_need_no_token(start_plain, tmp_path):
     assert (
         "grpc.health.v1.Health" in ProtoReflectionDescriptorDatabase(plain.channel).get_services()
     )
+
+
+def test_what_we_lack_is_named_logged_and_counted(start_plain):
+    plain = start_plain()
+    error = (
+        plain.channel.unary_unary("/inference.GRPCInferenceService/Other").future(b"").exception()
+    )
+    assert error.code() == grpc.StatusCode.UNIMPLEMENTED
+    assert 'no method "/inference.GRPCInferenceService/Other"' in error.details()
+    assert plain.metric("convserve_requests_total", op="unknown", code="UNIMPLEMENTED") == 1
+
+    request = plain.relu_request(pb.Tensor(shape=[4096], data=bytes(16384))).SerializeToString()
+    method = plain.channel.unary_unary("/convserve.v1.ConvService/Activation")
+    error = method.future(request, compression=grpc.Compression.Gzip).exception()
+    assert error.code() == grpc.StatusCode.UNIMPLEMENTED
+    assert "compress" in error.details().lower()
+    plain.server.wait_for_log('code="UNIMPLEMENTED" error="this server takes no compressed')
+
+
+def test_a_priority_is_one_of_three(plain):
+    request = plain.relu_request(pb.Tensor(values=[3]))
+    for name in "high", "Normal", "low":
+        assert plain.call("Activation", request, [("convserve-priority", name)]).output.values == [
+            3
+        ]
+    error = plain.failure("Activation", request, [("convserve-priority", "urgent")])
+    assert error.details().endswith('is "urgent"; expected high, normal or low')
+
+
+def test_health_has_limits_of_its_own(start_plain):
+    plain = start_plain()
+    with pytest.raises(grpc.RpcError, match="this method's limit is 4 KiB"):
+        plain.health_status("x" * 5000)
+    watches = [plain.health.Watch(health_pb2.HealthCheckRequest()) for _ in range(1024)]
+    assert {next(watch).status for watch in watches} == {health_pb2.HealthCheckResponse.SERVING}
+    with pytest.raises(grpc.RpcError, match="1024 streams"):
+        next(plain.health.Watch(health_pb2.HealthCheckRequest()))
+    assert plain.health_status() == "SERVING"

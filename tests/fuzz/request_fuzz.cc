@@ -46,8 +46,11 @@ void Answer(const wire::Method& method, const char* data, int size) {
     loaded.Load(CONVSERVE_MODELS, {.budget = {1 << 20}}, {});
     return loaded;
   }();
-  wire::Resources resources{store, models, kLargestComputed};
-  const wire::Work work = method.decode(parsed, resources);
+  wire::Subject subject;
+  wire::Resources resources{store, models, subject, kLargestComputed};
+  const wire::Decoded decoded = method.decode(parsed, resources);
+  if (!decoded) throw Error(ErrorCode::kInternal, "it was allowed to compile, and did not");
+  const wire::Work& work = *decoded;
   if (work.reply_bytes > kLargestComputed) return;
   std::vector<Buffer> outputs;
   if (work.graph) Compute(work, outputs);

@@ -54,6 +54,11 @@ def test_tritonclient(server, name):
     check(name, server)
 
 
+def test_a_failure_is_logged_with_its_model_and_the_callers_id(server):
+    check("named", server)
+    server.wait_for_log('caller_id="order-7" op="model_infer" model="pair" .*INVALID_ARGUMENT')
+
+
 def test_calls_need_the_token_and_are_counted(serve, models, tmp_path):
     (tmp_path / "token").write_text("secret")
     server = serve(models, "--token-file", tmp_path / "token").server

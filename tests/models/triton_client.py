@@ -1,5 +1,6 @@
 """Checks that test_triton.py runs with the real tritonclient: triton_client.py CHECK ADDRESS"""
 
+import functools
 import queue
 import sys
 
@@ -128,6 +129,11 @@ def token():
         refused("UNAUTHENTICATED", "", call, "pair")
     refused("UNAUTHENTICATED", "", client.infer, "pair", [tensor(X)])
     assert client.infer("pair", [tensor(X)], headers=TOKEN).as_numpy("relu").shape == (2, 3)
+
+
+def named():
+    infer = functools.partial(client.infer, request_id="order-7", priority=1)
+    refused("INVALID_ARGUMENT", "has shape", infer, "pair", [tensor(X[:, :2])])
 
 
 def draining():

@@ -2,8 +2,9 @@ add_compile_options(-O0)
 
 # Needs neither gRPC nor OpenMP, which are not built for TSan, so it can run under it.
 add_executable(engine_test
-  pipeline/memory_pool_test.cc scheduler/batcher_test.cc scheduler/engine_test.cc)
-target_link_libraries(engine_test PRIVATE convserve_pipeline GTest::gtest_main)
+  net/connections_test.cc pipeline/memory_pool_test.cc
+  scheduler/batcher_test.cc scheduler/engine_test.cc scheduler/fairness_test.cc)
+target_link_libraries(engine_test PRIVATE convserve_net convserve_pipeline GTest::gtest_main)
 add_test(NAME engine COMMAND engine_test --gtest_brief=1)
 
 if(CONVSERVE_SERVICE)

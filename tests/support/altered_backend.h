@@ -26,6 +26,7 @@ class AlteredBackend : public Backend {
   const DeviceInfo& info() const override { return inner_->info(); }
   std::unique_ptr<Stream> OpenStream() override { return std::make_unique<AlteredStream>(*this); }
   Buffer Allocate(int64_t bytes) override { return inner_->Allocate(bytes); }
+  Buffer AllocatePinned(int64_t bytes) override { return inner_->AllocatePinned(bytes); }
   int64_t PlannedSamples(int64_t samples) const override { return inner_->PlannedSamples(samples); }
   Fallbacks& fallbacks() override { return inner_->fallbacks(); }
 

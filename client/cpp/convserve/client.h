@@ -72,6 +72,9 @@ struct ServerInfo {
 // For a whole call, retries included. Unset means no limit.
 using Timeout = std::optional<std::chrono::duration<double>>;
 
+// A call's share of a busy server.
+enum class Priority { kHigh, kNormal, kLow };
+
 class Connection;
 
 // Connects on the first call. Threads may share a client, and its copies share its connections.
@@ -85,6 +88,9 @@ class Client {
   explicit Client(const std::string& addresses = "localhost:50051", const Access& access = {});
   // For the `convserve` command, which alone can make a Connection.
   explicit Client(std::shared_ptr<const Connection> connection);
+
+  // A client with the same connections, whose calls have this priority.
+  [[nodiscard]] Client WithPriority(Priority priority) const;
 
   ServerInfo Info(Timeout timeout = {}) const;
   // Whether the server takes work: false while it starts or stops.

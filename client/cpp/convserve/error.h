@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace convserve::client {
 
@@ -28,14 +29,18 @@ enum class StatusCode {
 // The one exception that the client throws. `what()` is one line that names the cause.
 class Error : public std::runtime_error {
  public:
-  Error(StatusCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  Error(StatusCode code, const std::string& message, std::string request_id = "")
+      : std::runtime_error(message), code_(code), request_id_(std::move(request_id)) {}
   // Bad input that is caught before it is sent gets the code that the server would give.
   explicit Error(const std::string& message) : Error(StatusCode::kInvalidArgument, message) {}
 
   StatusCode code() const { return code_; }
+  // Finds the call in the server's log. Empty if no server refused the call.
+  const std::string& request_id() const { return request_id_; }
 
  private:
   StatusCode code_;
+  std::string request_id_;
 };
 
 }  // namespace convserve::client

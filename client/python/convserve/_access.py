@@ -1,6 +1,7 @@
 """Tokens and TLS, as gRPC takes them. No error here holds a secret."""
 
 import os
+import re
 import ssl
 from pathlib import Path
 from typing import TypeAlias
@@ -11,6 +12,19 @@ from convserve._error import invalid
 
 File: TypeAlias = str | os.PathLike[str] | None
 Metadata: TypeAlias = tuple[tuple[str, str], ...]
+
+_BYTE = r"(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_LOOPBACK = rf"(localhost|127(\.{_BYTE}){{3}}|0\.0\.0\.0|\[::1?\])"
+_LOCAL = re.compile(rf"unix(-abstract)?:.*|(dns:///|ipv[46]:)?{_LOOPBACK}(:[0-9]+)?")
+
+
+def require_local(address: str) -> None:
+    """For a token that would be sent without TLS."""
+    if not _LOCAL.fullmatch(address.lower()):
+        raise invalid(
+            f"the token would cross the network to {address} in the clear; use TLS, or pass "
+            "private_link=True if something else protects the link, such as a service mesh"
+        )
 
 
 def authorization(token: str | None) -> Metadata:

@@ -22,6 +22,7 @@ MemoryFormat: TypeAlias = Literal["preserve", "contiguous", "channels_last"]
 ConvPaddingMode: TypeAlias = Literal["zeros", "reflect", "replicate", "circular"]
 PadMode: TypeAlias = Literal["constant", "reflect", "replicate", "circular"]
 ResizeMode: TypeAlias = Literal["nearest", "bilinear"]
+Priority: TypeAlias = Literal["high", "normal", "low"]
 Rounding: TypeAlias = Literal["half_even", "half_up", "half_away"]
 
 _FORMATS = {

@@ -38,7 +38,7 @@ class Call:
         self,
         request: Request[Any],
         addresses: list[str],
-        authorization: Metadata,
+        headers: Metadata,
         timeout: float | None,
     ) -> None:
         if timeout is not None and not timeout >= 0:
@@ -46,7 +46,7 @@ class Call:
         self._request = request
         self._addresses = addresses
         self._order = _random.sample(addresses, len(addresses))
-        self._authorization = authorization
+        self._headers = headers
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._pauses = iter(_PAUSE_SECONDS)
         self._refusals: list[Error] = []
@@ -60,7 +60,7 @@ class Call:
 
     @property
     def metadata(self) -> Metadata:
-        return (("convserve-request-bytes", str(len(self.payload))), *self._authorization)
+        return (("convserve-request-bytes", str(len(self.payload))), *self._headers)
 
     @property
     def seconds_left(self) -> float | None:
@@ -92,7 +92,7 @@ class Call:
         message = " ".join((failure.details() or failure.code().name).split())
         if failure.code() == grpc.StatusCode.UNAVAILABLE:
             message = f"no server is available at {','.join(self._addresses)}: {message}"
-        return Error(failure.code(), message)
+        return Error(failure.code(), message, _trailers(failure).get("convserve-request-id"))
 
     def _choose_resend(self, failure: grpc.RpcError) -> bool:
         """Takes the handle that the server names, and as many as fit of those after it."""
@@ -115,11 +115,15 @@ class Call:
         return b"".join(chunks)
 
 
+def _trailers(failure: grpc.RpcError) -> dict[str, str]:
+    pairs: Any = failure.trailing_metadata() or ()
+    return dict(tuple(pairs))
+
+
 def _is_retryable(failure: grpc.RpcError) -> bool:
     """No call has an effect that a repeat could double, so one that was cut off is sent again."""
     # A stopping server cancels the calls that it has not begun.
     if failure.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
         return True
-    trailers: Any = failure.trailing_metadata() or ()
-    marked = ("convserve-retryable", "true") in tuple(trailers)
+    marked = _trailers(failure).get("convserve-retryable") == "true"
     return marked and failure.code() == grpc.StatusCode.RESOURCE_EXHAUSTED

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import grpc
 
 from convserve import _requests, _run
-from convserve._connection import OPTIONS, Connection, closed
+from convserve._attributes import Priority
+from convserve._connection import Connection, closed
 from convserve._graph import Graph
 from convserve._ops import Ops
 from convserve._reports import Model, ServerInfo
@@ -24,8 +25,8 @@ class Client(Connection[grpc.Channel], Ops[Array]):
     Ops take arrays, nested lists, PyTorch CPU tensors or handles, and return new NumPy arrays.
     An image is [N, C, H, W] or [C, H, W]. `stride`, `dilation` and sizes are one number or
     (height, width). `padding` may also be (top, left, bottom, right), "valid", "same" or
-    "same_lower". `timeout` is in seconds, and covers retries. `on_stats` receives the reply's
-    `Stats`. A failure raises `Error`.
+    "same_lower". `timeout` is in seconds, and covers retries. `priority` overrides the client's.
+    `on_stats` receives the reply's `Stats`. A failure raises `Error`.
 
     A call that finds a server overloaded or absent tries the others, then backs off and tries
     again, for about a second and a half in all.
@@ -64,18 +65,25 @@ class Client(Connection[grpc.Channel], Ops[Array]):
         inputs: Mapping[str, TensorLike],
         *,
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> dict[str, Array]:
         """Runs one of the server's models, or a graph. Inputs and outputs go by name."""
-        return self._run(_run.request(model, inputs), timeout, on_stats)
+        return self._run(_run.request(model, inputs), timeout, on_stats, priority)
 
     def _open(self, address: str) -> grpc.Channel:
         if self._credentials is None:
-            return grpc.insecure_channel(address, OPTIONS)
-        return grpc.secure_channel(address, self._credentials, OPTIONS)
+            return grpc.insecure_channel(address, self._options)
+        return grpc.secure_channel(address, self._credentials, self._options)
 
-    def _run(self, request: Request[T], timeout: float | None, on_stats: OnStats = None) -> T:
-        call = self._begin(request, timeout)
+    def _run(
+        self,
+        request: Request[T],
+        timeout: float | None,
+        on_stats: OnStats = None,
+        priority: Priority | None = None,
+    ) -> T:
+        call = self._begin(request, timeout, priority)
         while True:
             channel = self._channel(call.route)
             try:
@@ -126,18 +134,25 @@ class AsyncClient(Connection[grpc.aio.Channel], Ops[Coroutine[Any, Any, Array]])
         inputs: Mapping[str, TensorLike],
         *,
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> dict[str, Array]:
         """As `Client.run`."""
-        return await self._run(_run.request(model, inputs), timeout, on_stats)
+        return await self._run(_run.request(model, inputs), timeout, on_stats, priority)
 
     def _open(self, address: str) -> grpc.aio.Channel:
         if self._credentials is None:
-            return grpc.aio.insecure_channel(address, OPTIONS)
-        return grpc.aio.secure_channel(address, self._credentials, OPTIONS)
+            return grpc.aio.insecure_channel(address, self._options)
+        return grpc.aio.secure_channel(address, self._credentials, self._options)
 
-    async def _run(self, request: Request[T], timeout: float | None, on_stats: OnStats = None) -> T:
-        call = self._begin(request, timeout)
+    async def _run(
+        self,
+        request: Request[T],
+        timeout: float | None,
+        on_stats: OnStats = None,
+        priority: Priority | None = None,
+    ) -> T:
+        call = self._begin(request, timeout, priority)
         while True:
             method: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]
             method = self._channel(call.route).unary_unary(request.path)

@@ -4,13 +4,17 @@ import grpc
 
 
 class Error(Exception):
-    """A failed call. `code` says what kind of failure it was, and `str(error)` names the cause."""
+    """A failed call. `code` says what kind of failure it was, and `str(error)` names the cause.
 
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+    `request_id` finds the call in the server's log. It is None if no server refused the call.
+    """
+
+    def __init__(self, code: grpc.StatusCode, message: str, request_id: str | None = None) -> None:
         # Both go to the base class, so that the error survives pickling between processes.
         super().__init__(code, message)
         self.code = code
         self.message = message
+        self.request_id = request_id
 
     def __str__(self) -> str:
         return self.message

@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from convserve import _tensor, _wire
-from convserve._attributes import Floats, Ints, Padding, ResizeMode, build
+from convserve._attributes import Floats, Ints, Padding, Priority, ResizeMode, build
 from convserve._error import invalid
 from convserve._ops import Ops
 from convserve._requests import OnStats, Request
@@ -196,9 +196,17 @@ class Graph(Ops[Value]):
         )
         return self._on_floats("resize", attributes, input=input)
 
-    def _run(self, request: Request[Array], timeout: float | None, on_stats: OnStats) -> Value:
-        if timeout is not None or on_stats is not None:
-            raise invalid("timeout and on_stats belong to Client.run, and not to a graph's ops")
+    def _run(
+        self,
+        request: Request[Array],
+        timeout: float | None,
+        on_stats: OnStats,
+        priority: Priority | None,
+    ) -> Value:
+        if (timeout, on_stats, priority) != (None, None, None):
+            raise invalid(
+                "priority, timeout and on_stats belong to Client.run, and not to a graph's ops"
+            )
         message: Any = request.message
         op = _FIELDS[message.attributes.DESCRIPTOR.name]
         return self._add(op, message.attributes, list(request.tensors.values()))

@@ -14,6 +14,7 @@ from convserve._attributes import (
     MemoryFormat,
     Padding,
     PadMode,
+    Priority,
     Rounding,
     as_activation,
 )
@@ -41,6 +42,7 @@ class Ops(ABC, Generic[Output]):
         tf32: bool = False,
         memory_format: MemoryFormat = "preserve",
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> Output:
         """Convolves by a float `weight` [K, C / groups, kh, kw], adds `bias`, then activates.
@@ -60,7 +62,7 @@ class Ops(ABC, Generic[Output]):
             tf32=tf32,
             memory_format=memory_format,
         )
-        return self._run(request, timeout, on_stats)
+        return self._run(request, timeout, on_stats, priority)
 
     def quantized_conv2d(
         self,
@@ -82,6 +84,7 @@ class Ops(ABC, Generic[Output]):
         rounding: Rounding = "half_even",
         memory_format: MemoryFormat = "preserve",
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> Output:
         """Convolves int8 or uint8 exactly, to int32; or, given the three scales, to `y_dtype`.
@@ -106,7 +109,7 @@ class Ops(ABC, Generic[Output]):
             rounding=rounding,
             memory_format=memory_format,
         )
-        return self._run(request, timeout, on_stats)
+        return self._run(request, timeout, on_stats, priority)
 
     def unfold(
         self,
@@ -117,13 +120,14 @@ class Ops(ABC, Generic[Output]):
         stride: Ints = 1,
         *,
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> Output:
         """Copies each window into a column: [N, C * kh * kw, H_out * W_out]."""
         request = _requests.unfold(
             input, kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride
         )
-        return self._run(request, timeout, on_stats)
+        return self._run(request, timeout, on_stats, priority)
 
     def fold(
         self,
@@ -136,6 +140,7 @@ class Ops(ABC, Generic[Output]):
         *,
         memory_format: MemoryFormat = "preserve",
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> Output:
         """Adds columns back into an image of `output_size`: the adjoint of `unfold`."""
@@ -148,7 +153,7 @@ class Ops(ABC, Generic[Output]):
             stride=stride,
             memory_format=memory_format,
         )
-        return self._run(request, timeout, on_stats)
+        return self._run(request, timeout, on_stats, priority)
 
     def pad(
         self,
@@ -162,6 +167,7 @@ class Ops(ABC, Generic[Output]):
         value: float = 0,
         memory_format: MemoryFormat = "preserve",
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> Output:
         """Adds a border to an image. In the constant mode, a negative side crops."""
@@ -175,7 +181,7 @@ class Ops(ABC, Generic[Output]):
             value=value,
             memory_format=memory_format,
         )
-        return self._run(request, timeout, on_stats)
+        return self._run(request, timeout, on_stats, priority)
 
     def clone(
         self,
@@ -184,11 +190,12 @@ class Ops(ABC, Generic[Output]):
         memory_format: MemoryFormat = "preserve",
         dtype: DTypeLike | None = None,
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> Output:
         """Changes the memory format, the dtype or both. Values round to even; integers saturate."""
         request = _requests.clone(input, dtype, memory_format=memory_format)
-        return self._run(request, timeout, on_stats)
+        return self._run(request, timeout, on_stats, priority)
 
     def activation(
         self,
@@ -197,6 +204,7 @@ class Ops(ABC, Generic[Output]):
         *,
         memory_format: MemoryFormat = "preserve",
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
         **parameters: float | str,
     ) -> Output:
@@ -204,7 +212,7 @@ class Ops(ABC, Generic[Output]):
         request = _requests.activation(
             input, activation=as_activation(name, parameters), memory_format=memory_format
         )
-        return self._run(request, timeout, on_stats)
+        return self._run(request, timeout, on_stats, priority)
 
     def activation_backward(
         self,
@@ -215,6 +223,7 @@ class Ops(ABC, Generic[Output]):
         from_output: bool = False,
         memory_format: MemoryFormat = "preserve",
         timeout: float | None = None,
+        priority: Priority | None = None,
         on_stats: OnStats = None,
         **parameters: float | str,
     ) -> Output:
@@ -226,7 +235,13 @@ class Ops(ABC, Generic[Output]):
             from_output=from_output,
             memory_format=memory_format,
         )
-        return self._run(request, timeout, on_stats)
+        return self._run(request, timeout, on_stats, priority)
 
     @abstractmethod
-    def _run(self, request: Request[Array], timeout: float | None, on_stats: OnStats) -> Output: ...
+    def _run(
+        self,
+        request: Request[Array],
+        timeout: float | None,
+        on_stats: OnStats,
+        priority: Priority | None,
+    ) -> Output: ...

@@ -8,6 +8,7 @@
 
 #include "kernels/cpu/folder.h"
 #include "kernels/cuda/channels.h"
+#include "kernels/runtime/host.h"
 #include "tests/kernels/cuda/stand_in_test.h"
 #include "tests/support/network.h"
 
@@ -72,6 +73,33 @@ TEST_F(CudaBackendTest, BatchSizesFallIntoFewBucketsThatWasteLittle) {
     buckets.insert(planned);
   }
   EXPECT_EQ(buckets.size(), 20);
+}
+
+TEST_F(CudaBackendTest, PinnedPartsTravelBesideOthersAndTheirMemoryComesBack) {
+  constexpr int64_t kPart = 40 << 10;
+  const auto backend = cuda::MakeBackend(0, {.staging_bytes = 999, .pinned_bytes = 2 * kPart});
+  const auto stream = backend->OpenStream();
+  const Buffer device = backend->Allocate(4 * kPart);
+  for (int round = 0; round < 2; ++round) {
+    const std::array buffers = {backend->AllocatePinned(kPart), AllocateHost(kPart),
+                                AllocateHost(kPart), backend->AllocatePinned(kPart)};
+    ASSERT_TRUE(buffers[0] && buffers[3]);
+    EXPECT_FALSE(backend->AllocatePinned(kPart));
+    std::vector<std::span<std::byte>> parts;
+    for (const Buffer& buffer : buffers) {
+      std::fill_n(buffer.get(), kPart, static_cast<std::byte>(round + parts.size()));
+      parts.emplace_back(buffer.get(), kPart);
+    }
+    stream->Upload(std::vector<std::span<const std::byte>>(parts.begin(), parts.end()),
+                   device.get());
+    std::ranges::rotate(parts, parts.begin() + 1);
+    stream->Download(device.get(), parts);
+    // After a failure there is no Wait, and the device must still be done with pinned memory.
+    round == 0 ? stream->Wait() : stream->Begin();
+    for (int i = 2 * round; i < 4; ++i) {
+      EXPECT_EQ(std::ranges::count(parts[i], static_cast<std::byte>(round + i)), kPart);
+    }
+  }
 }
 
 TEST_F(CudaBackendTest, TransfersKeepTheirBytesHoweverPartsMeetChunks) {

@@ -9,6 +9,8 @@
 
 #include "kernels/cpu/backend.h"
 #include "kernels/runtime/plan.h"
+#include "kernels/tensor/error.h"
+#include "tests/support/altered_backend.h"
 #include "tests/support/network.h"
 
 namespace convserve::testing {
@@ -72,6 +74,17 @@ TEST(Plan, AChainNeedsTwoBuffersAndAReshapeNone) {
   EXPECT_EQ(plan.inner_bytes, 2 * kValue.bytes());
   EXPECT_EQ(plan.arena_bytes, 4 * kValue.bytes());
   EXPECT_EQ(std::ranges::count_if(plan.steps, [](const Step& step) { return !step.run; }), 49);
+}
+
+TEST(Plan, LayersThatAreAlikeArePreparedOnceAndOthersAreLimited) {
+  Network net;
+  ValueId x = net.Input(kValue);
+  for (int i = 0; i < 50; ++i) x = net.Conv(x, 4, i % 2 == 0 ? 1 : 3);
+  int prepared = 0;
+  AlteredBackend backend(cpu::MakeBackend(1), [&](Step&, const auto&) { ++prepared; });
+  Compile(*net.Finish({x}), 1, *backend.OpenStream(), 2);
+  EXPECT_EQ(prepared, 2);
+  EXPECT_THROW(Compile(*net.Finish({net.Conv(x, 5)}), 1, *backend.OpenStream(), 2), Error);
 }
 
 TEST(Plan, ConstantsThatNodesShareCountOnce) {

@@ -21,11 +21,12 @@ std::atomic<int32_t> next_number = 1;
 // A job whose right output is its input, which no other job has. Widths name the queues.
 class Caller {
  public:
-  explicit Caller(int64_t rows = 1, int64_t width = 1) : in_(rows * width), out_(in_.size()) {
+  explicit Caller(int64_t rows = 1, int64_t width = 1, int steps = 1)
+      : in_(rows * width), out_(in_.size()) {
     std::iota(in_.begin(), in_.end(), next_number.fetch_add(std::ssize(in_)));
     GraphBuilder builder;
-    const ValueId input = builder.AddInput({DType::kInt32, {rows, 1, 1, width}});
-    const ValueId output = builder.AddNode(Unfold{.kernel = {1, 1}}, {input});
+    ValueId output = builder.AddInput({DType::kInt32, {rows, 1, 1, width}});
+    for (int i = 0; i < steps; ++i) output = builder.AddNode(Pad{}, {output});
     job.graph = std::move(builder).Build({output});
     job.rows = rows;
     job.inputs = {reinterpret_cast<const std::byte*>(in_.data())};
@@ -76,7 +77,7 @@ struct Rig {
 
 TEST(Engine, BatchesGrowWhileTheDeviceIsBusy) {
   Rig rig;
-  Caller first;
+  Caller first(1, 7);
   Caller one(1);
   Caller other_shape(1, 5);
   Caller two(2);
@@ -110,12 +111,11 @@ TEST(Engine, ASmallJobEndsBetweenTheSlicesOfALargeOne) {
   Caller small(1, 5);
   rig.Occupy(large);
   rig.engine.Submit(small.job);
-  for (int batch = 0; batch < 3; ++batch) rig.gate.Pass();
+  for (int batch = 0; batch < 2; ++batch) rig.gate.Pass();
   EXPECT_TRUE(small.Succeeds());
   EXPECT_FALSE(large.ended());
   rig.gate.Open();
   EXPECT_TRUE(large.Succeeds());
-  EXPECT_EQ(rig.gate.AwaitBatches(4), (Rows{4, 4, 1, 2}));
   EXPECT_EQ(large.outcome().batch_size, 4);
 }
 
@@ -220,26 +220,31 @@ TEST(Engine, ASmallJobIsChargedOneSliceOfALargeOneAhead) {
   Caller large;
   large.job.rows = kEndlessRows;
   rig.engine.Submit(large.job);
-  EXPECT_FALSE(rig.engine.Refusal(Clock::now() + 24h));
   EXPECT_FALSE(rig.Refuses(4));
   rig.engine.Cancel(large.job);
 }
 
-TEST(Engine, RefusesWhileTheJobsAheadWouldTakeTooLong) {
-  Rig rig;
-  Caller measured;
-  rig.Occupy(measured);
-  std::this_thread::sleep_for(200ms);
-  rig.gate.Pass();
-  ASSERT_TRUE(measured.Succeeds());
-  std::vector<Caller> ahead(500);
-  for (Caller& caller : ahead) rig.engine.Submit(caller.job);
-  const std::optional<Error> refusal = rig.engine.Refusal(Clock::now() + 100s);
-  EXPECT_TRUE(refusal && refusal->code() == kResourceExhausted);
+TEST(Engine, ABatchStopsBetweenStepsOnceAllOfItsJobsHaveEnded) {
+  for (const bool all : {false, true}) {
+    Rig rig;
+    Caller before(1, 5);
+    Caller one(1, 1, 3);
+    Caller two(1, 1, 3);
+    rig.Occupy(before);
+    rig.engine.Submit(one.job);
+    rig.engine.Submit(two.job);
+    rig.gate.Pass();
+    rig.gate.AwaitBatches(2);
+    rig.engine.Cancel(one.job);
+    if (all) rig.engine.Cancel(two.job);
+    rig.gate.Open();
+    EXPECT_TRUE(one.Fails(kCancelled) && (all ? two.Fails(kCancelled) : two.Succeeds()));
+    EXPECT_EQ(rig.gate.AwaitBatches(2), (all ? Rows{1, 2} : Rows{1, 2, 2, 2}));
 
-  rig.gate.Open();
-  for (const Caller& caller : ahead) EXPECT_TRUE(caller.Succeeds());
-  EXPECT_FALSE(rig.engine.Refusal(Clock::now() + 100s));
+    Caller next(1, 1, 3);
+    rig.engine.Submit(next.job);
+    EXPECT_TRUE(next.Succeeds());
+  }
 }
 
 TEST(Engine, AFailedBatchFailsItsOwnJobsAlone) {
@@ -248,7 +253,7 @@ TEST(Engine, AFailedBatchFailsItsOwnJobsAlone) {
         {std::make_exception_ptr(std::bad_alloc()), kResourceExhausted},
         {std::make_exception_ptr(std::logic_error("a bug")), kInternal}}) {
     Rig rig;
-    Caller before;
+    Caller before(1, 7);
     Caller one;
     Caller two;
     Caller sliced(20, 5);

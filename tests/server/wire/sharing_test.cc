@@ -189,10 +189,11 @@ class Worker {
     const std::string bytes = request.SerializeAsString();
     pb::io::ArrayInputStream stream(bytes.data(), std::ssize(bytes));
     const Models models;
-    wire::Resources resources{store_, models};
+    wire::Subject subject;
+    wire::Resources resources{store_, models, subject};
     wire::Work work;
     try {
-      work = method_.decode(stream, resources);
+      work = method_.decode(stream, resources).value_or(wire::Work{});
     } catch (const Error&) {
       return std::nullopt;
     }

@@ -2,13 +2,24 @@
 
 #include <memory>
 #include <mutex>
+#include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "kernels/graph/graph.h"
 #include "kernels/runtime/lru_cache.h"
 
 namespace convserve {
+
+// How a request's inputs and outputs meet the graph that it compiled to. Requests that differ in
+// their names or their batch have the same graph.
+struct Ports {
+  Digest graph{};  // its key in the store
+  int64_t rows = 0;
+  std::vector<std::string> inputs;  // in the graph's order
+  std::vector<TensorType> outputs;
+};
 
 // A bounded cache of the tensors that callers have stored, by id, and of their graphs once
 // optimised. Evicting an entry does not free it while a call uses it. Thread-safe.
@@ -26,10 +37,17 @@ class TensorStore {
     // A larger one would push out the very tensors that its next call names.
     return bytes > cache_.capacity() / 2 ? graph : Keep(key, graph, bytes);
   }
+  std::shared_ptr<const Ports> PutPorts(const Digest& key,
+                                        const std::shared_ptr<const Ports>& ports) {
+    int64_t bytes = std::ssize(ports->outputs) * kEntryBytes;
+    for (const std::string& name : ports->inputs) bytes += std::ssize(name) + kEntryBytes;
+    return Keep(key, ports, bytes);
+  }
 
   // Null if unknown.
   std::shared_ptr<const Constant> Find(const Digest& id) { return FindAs<Constant>(id); }
   std::shared_ptr<const Graph> FindGraph(const Digest& key) { return FindAs<Graph>(key); }
+  std::shared_ptr<const Ports> FindPorts(const Digest& key) { return FindAs<Ports>(key); }
 
   CacheStats stats() const {
     const std::lock_guard lock(mutex_);
@@ -55,7 +73,9 @@ class TensorStore {
   }
 
   mutable std::mutex mutex_;
-  LruCache<std::variant<std::shared_ptr<const Constant>, std::shared_ptr<const Graph>>> cache_;
+  LruCache<std::variant<std::shared_ptr<const Constant>, std::shared_ptr<const Graph>,
+                        std::shared_ptr<const Ports>>>
+      cache_;
 };
 
 }  // namespace convserve

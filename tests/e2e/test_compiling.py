@@ -8,7 +8,7 @@ import numpy as np
 import convserve
 
 
-def test_a_crowd_of_new_graphs_keeps_its_answers_and_the_lane_moving(start_server):
+def test_a_crowd_of_new_graphs_keeps_its_answers_and_keeps_moving(start_server):
     server = start_server("--memory-limit", "64MiB")
     with convserve.Client(server.address) as client, ThreadPoolExecutor(24) as threads:
         weight = client.put(np.eye(512).reshape(512, 512, 1, 1))

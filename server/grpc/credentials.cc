@@ -1,10 +1,7 @@
-#include "server/grpc/access.h"
+#include "server/grpc/credentials.h"
 
-#include <absl/strings/match.h>
-#include <openssl/crypto.h>
 #include <openssl/pem.h>
 
-#include "kernels/tensor/digest.h"
 #include "kernels/tensor/error.h"
 
 namespace convserve {
@@ -45,27 +42,6 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const Config& config) {
   options.pem_root_certs = config.tls_client_ca;
   options.pem_key_cert_pairs = {{config.tls_key, config.tls_cert}};
   return grpc::SslServerCredentials(options);
-}
-
-std::optional<std::string_view> Header(const grpc::ServerContextBase& context, const char* name) {
-  const auto found = context.client_metadata().find(name);
-  if (found == context.client_metadata().end()) return std::nullopt;
-  return std::string_view(found->second.data(), found->second.size());
-}
-
-grpc::Status CheckToken(const Config& config, const grpc::ServerContextBase& context) {
-  if (config.token.empty()) return grpc::Status::OK;
-  constexpr std::string_view kScheme = "bearer ";
-  const std::string header(Header(context, "authorization").value_or(""));
-  if (!absl::StartsWithIgnoreCase(header, kScheme.data())) {
-    return {grpc::UNAUTHENTICATED,
-            "this server needs a token, in the header \"authorization: Bearer TOKEN\""};
-  }
-  // Digests have one length, so the comparison tells nothing of the token's.
-  const Digest given = Sha256({std::string_view{header}.substr(kScheme.size())});
-  const Digest expected = Sha256({config.token});
-  if (CRYPTO_memcmp(given.data(), expected.data(), given.size()) == 0) return grpc::Status::OK;
-  return {grpc::UNAUTHENTICATED, "the token is wrong"};
 }
 
 }  // namespace convserve

@@ -1,0 +1,240 @@
+#include "server/pipeline/call.h"
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+#include <utility>
+
+#include "kernels/runtime/host.h"
+#include "server/wire/growth.h"
+#include "server/wire/methods.h"
+
+namespace convserve {
+namespace {
+
+using Verdict = MemoryPool::Verdict;
+
+// A caller's own timer cancels its call a little before the deadline passes here.
+constexpr Duration kDeadlineSkew = std::chrono::milliseconds(50);
+// What the front end and we keep for a call beside its tensors, so that tiny calls are bounded too.
+constexpr int64_t kCallBytes = 16 << 10;
+
+Error Gone() {
+  return {ErrorCode::kCancelled, "the caller went away, or gRPC refused its message"};
+}
+
+Error Refusal(Verdict verdict, std::string_view wanted) {
+  if (verdict == Verdict::kCancelled) return Gone();
+  return {ErrorCode::kResourceExhausted,
+          verdict == Verdict::kLineFull
+              ? fmt::format("the server is overloaded: {} calls wait for {}, and this caller has "
+                            "the most of them",
+                            Budget::kWaitingCalls, wanted)
+              : fmt::format("the server is overloaded: the call waited for {} for half of the time "
+                            "to its deadline",
+                            wanted)};
+}
+
+v1::Stats ToStats(const Outcome& outcome, const DeviceInfo& device) {
+  v1::Stats stats;
+  stats.set_batch_size(outcome.batch_size);
+  stats.set_device(device.name);
+  stats.set_queue_seconds(Seconds(outcome.queue));
+  stats.set_prepare_seconds(Seconds(outcome.stages.prepare));
+  stats.set_upload_seconds(Seconds(outcome.stages.upload));
+  stats.set_compute_seconds(Seconds(outcome.stages.compute));
+  stats.set_download_seconds(Seconds(outcome.stages.download));
+  return stats;
+}
+
+}  // namespace
+
+Call::Call(Core& core, size_t method, Caller caller, Time deadline) : core_(core), method_(method) {
+  job_.caller = caller;
+  job_.deadline = deadline;
+  job_.label = method;
+}
+
+void Call::Admit() {
+  try {
+    CheckHeaders();
+  } catch (...) {
+    return Fail(CurrentError());
+  }
+  Await(hint_.value_or(core_.config.budget.max_request()));
+  Reserve(receive_, hint_.value_or(core_.usual_bytes[method_].get()), nullptr, &Call::Granted);
+}
+
+void Call::CheckHeaders() {
+  CheckToken(core_.config, FindHeader("authorization"));
+  if (const Phase phase = core_.phase; phase != Phase::kServing) {
+    throw Error(ErrorCode::kUnavailable, phase == Phase::kStarting ? "the server is starting"
+                                                                   : "the server is shutting down");
+  }
+  hint_ = SizeHint(core_.config.budget, FindHeader("convserve-request-bytes"));
+  priority_ = PriorityOf(FindHeader("convserve-priority"));
+  job_.caller.priority = priority_.value_or(Priority::kNormal);
+}
+
+void Call::Granted() {
+  // Other calls may have bettered the guess while this one waited.
+  const int64_t expected = hint_.value_or(core_.usual_bytes[method_].get());
+  receive_.Resize(expected);
+  Read(expected);
+}
+
+void Call::Received(Body body) {
+  body_ = std::move(body);
+  receive_.Resize(body_.size);
+  if (!hint_) core_.usual_bytes[method_].Learn(body_.size);
+  Post(core_.PoolFor(body_.size), &Call::Decode);
+}
+
+void Call::Decode() {
+  if (hint_ && body_.size > *hint_) {
+    Refuse("the request has {} bytes, but the header convserve-request-bytes promised {}",
+           body_.size, *hint_);
+  }
+  if (const int64_t limit = core_.config.budget.max_request();
+      body_.size > limit / wire::kMostGrowth) {
+    wire::CheckGrowth(wire::Methods()[method_], *body_.open(), limit);
+  }
+  if (TryDecode(false)) return ReserveTensors();
+  Post(core_.heavy_tasks, &Call::AwaitCompiler);
+}
+
+void Call::AwaitCompiler() { Reserve(compiler_, 1, &core_.heavy_tasks, &Call::Compile); }
+
+void Call::Compile() {
+  TryDecode(true);
+  ReserveTensors();
+}
+
+bool Call::TryDecode(bool may_compile) {
+  wire::Resources resources{core_.store,
+                            core_.models,
+                            subject_,
+                            core_.config.budget.max_request(),
+                            core_.config.max_batch,
+                            may_compile};
+  wire::Decoded decoded = wire::Methods()[method_].decode(*body_.open(), resources);
+  job_.caller.priority = priority_.value_or(subject_.priority);
+  if (!decoded) return false;
+  work_ = *std::move(decoded);
+  body_.open = nullptr;
+  return true;
+}
+
+void Call::ReserveTensors() {
+  if (!work_.graph) return Encode();
+  const int64_t needed = work_.request_bytes + work_.reply_bytes + kCallBytes;
+  if (needed > core_.tensors.largest_claim()) {
+    Refuse("the call needs {} for its inputs and outputs; the limit is {}, set by --memory-limit",
+           BytesToString(needed), BytesToString(core_.tensors.largest_claim()));
+  }
+  Reserve(tensors_, needed, &core_.PoolFor(body_.size), &Call::Execute);
+}
+
+void Call::Execute() {
+  compiler_.Resize(0);
+  Backend& backend = core_.engine.device().backend();
+  for (auto& input : std::exchange(work_.inputs, {})) {
+    if (const Buffer pinned = backend.AllocatePinned(std::ssize(*input))) {
+      std::memcpy(pinned.get(), input->data(), input->size());
+      inputs_.push_back(pinned);
+      job_.inputs.push_back(pinned.get());
+    } else {
+      inputs_.push_back(input);
+      job_.inputs.push_back(reinterpret_cast<const std::byte*>(input->data()));
+    }
+  }
+  receive_.Resize(0);
+  for (const ValueId output : work_.graph->outputs) {
+    const int64_t bytes = work_.graph->RowBytes(output) * work_.rows;
+    const Buffer pinned = backend.AllocatePinned(bytes);
+    job_.outputs.push_back(outputs_.emplace_back(pinned ? pinned : AllocateHost(bytes)).get());
+  }
+  job_.graph = work_.graph;
+  job_.rows = work_.rows;
+  job_.done = [this](const Outcome& outcome) {
+    outcome_ = outcome;
+    Post(core_.PoolFor(outcome.error ? 0 : work_.reply_bytes), &Call::Encode);
+  };
+  core_.engine.Submit(job_);
+}
+
+void Call::Encode() {
+  if (outcome_.error) return Fail(*outcome_.error);
+  if (work_.graph) core_.metrics.CountStages(method_, outcome_.queue, outcome_.stages);
+  inputs_.clear();
+  job_.graph.reset();
+  work_.graph.reset();
+  tensors_.Resize(work_.reply_bytes + kCallBytes);
+  wire::Reply reply = work_.Finish(outputs_, ToStats(outcome_, core_.device()));
+  core_.metrics.CountCall(method_, std::nullopt, Clock::now() - arrival_, body_.size, reply.size());
+  if (core_.log.Shows(Log::Level::kDebug)) Report(Log::Level::kDebug, nullptr);
+  Send(std::move(reply));
+}
+
+void Call::Reserve(MemoryPool::Claim& claim, int64_t bytes, TaskPool* pool, Step next) {
+  const Time now = Clock::now();
+  const Time give_up = now + (job_.deadline - now) / 2;
+  const auto decided = [this, &claim, pool, next](Verdict verdict) {
+    if (verdict == Verdict::kGranted) return pool != nullptr ? Post(*pool, next) : Try(next);
+    if (verdict == Verdict::kCancelled && !cancelled_) return Fail(*left_line_);
+    Fail(Refusal(verdict, &claim == &compiler_ ? "a turn to be compiled" : "memory"));
+  };
+  if (claim.Request(job_.caller, bytes, give_up, decided)) Try(next);
+}
+
+void Call::Post(TaskPool& pool, Step stage) {
+  pool.Post([this, stage] { cancelled_ ? Fail(Gone()) : Try(stage); });
+}
+
+void Call::Try(Step stage) {
+  try {
+    (this->*stage)();
+  } catch (...) {
+    Fail(CurrentError());
+  }
+}
+
+void Call::Cancel() {
+  cancelled_ = true;
+  for (MemoryPool::Claim* claim : {&receive_, &compiler_, &tensors_}) claim->Cancel();
+  core_.engine.Cancel(job_);
+}
+
+void Call::LeaveLine(const Error& error) {
+  left_line_ = error;
+  receive_.Cancel();
+}
+
+void Call::Fail(Error error) {
+  compiler_.Resize(0);
+  if (cancelled_ || error.code() == ErrorCode::kCancelled) {
+    const bool late = Clock::now() + kDeadlineSkew >= job_.deadline;
+    error = late ? Error(ErrorCode::kDeadlineExceeded, "the deadline passed") : Gone();
+  }
+  core_.metrics.CountCall(method_, error.code(), Clock::now() - arrival_, body_.size, 0);
+  const bool ours = error.code() == ErrorCode::kInternal;
+  Reject(error, Report(ours ? Log::Level::kError : Log::Level::kInfo, &error));
+}
+
+std::string Call::Report(Log::Level level, const Error* error) const {
+  thread_local std::mt19937_64 random(std::random_device{}());
+  const std::string_view caller_id =
+      subject_.id.empty() ? FindHeader("x-request-id").value_or("") : subject_.id;
+  std::string id = fmt::format("{:016x}", random());
+  core_.log.Write(level, error == nullptr ? "call succeeded" : "call failed",
+                  {{"request_id", id},
+                   {"caller_id", caller_id.substr(0, wire::Subject::kLongest)},
+                   {"op", core_.ops[method_]},
+                   {"model", subject_.model},
+                   {"peer", Peer()},
+                   {"code", CodeName(error == nullptr ? Code() : error->code())},
+                   {"error", error == nullptr ? "" : error->what()}});
+  return id;
+}
+
+}  // namespace convserve

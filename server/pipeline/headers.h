@@ -1,0 +1,25 @@
+#pragma once
+
+// What a call says of itself before its request is read. Each function throws Error.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "server/pipeline/config.h"
+#include "server/scheduler/caller.h"
+
+namespace convserve {
+
+using Header = std::optional<std::string_view>;
+
+// Passes if no token is required, or `authorization` bears it.
+void CheckToken(const Config& config, Header authorization);
+
+// From convserve-request-bytes. Refuses a size past the limit on requests.
+std::optional<int64_t> SizeHint(const Budget& budget, Header header);
+
+// From convserve-priority.
+std::optional<Priority> PriorityOf(Header header);
+
+}  // namespace convserve
