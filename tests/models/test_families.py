@@ -134,6 +134,17 @@ FAMILIES = {
         d = Transpose<perm=[2,1,0]>(x) e = ScatterND(d, places, c)
         y = Transpose<perm=[2,1,0]>(e)""",
     ),
+    # The older exporter writes the same with a tuple for each element.
+    "yolox_by_tuples": (
+        "float[N,6,5] x",
+        "float[N,6,5] y",
+        "int64 six={6}, int64[2] inner={1,2}, int64[3] row={1,6,1}, int64[1,1,2] columns={3,1}",
+        """a = Slice(x, l0, l2, l2) b = Exp(a) s = Shape(b) n = Gather(s, i0)
+        c = Range(i0, n, i1) d = Unsqueeze(c, inner) e = Expand(d, s) f = Unsqueeze(e, l3)
+        g = Range(i0, six, i1) h = Reshape(g, row) i = Expand(h, s) j = Unsqueeze(i, l3)
+        k = Expand(columns, s) l = Unsqueeze(k, l3) m = Concat<axis=3>(f, j, l)
+        y = ScatterND(x, m, b)""",
+    ),
     # Attention over [T, N, C] and [N * heads, T, D], and positions from a mask.
     "detr": (
         "float[N,4,2,3] x, float[5,1,4] Queries, float[4,4] W0",

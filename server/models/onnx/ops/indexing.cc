@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "kernels/tensor/number.h"
 #include "server/models/onnx/ops.h"
 
 namespace convserve::onnx {
@@ -52,6 +53,22 @@ struct Tuples {
   Shape picked;  // the shape of what they pick
 };
 
+// Whether input 1 is known, and each tuple begins with its own place on axis 0. PyTorch writes
+// `x[..., :2] = y` so, and then axis 0 is a batch, whatever the op says.
+bool NumbersItsSamples(Context& context) {
+  const Shape data = context.ShapeOf(0);
+  const Shape indices = context.ShapeOf(1);
+  if (!context.builder.is_constant(context[1]) || indices.size() < 2 || indices.back() < 2 ||
+      data.empty() || indices[0] != data[0]) {
+    return false;
+  }
+  const std::vector<int64_t> tuples = ToIntegers(context.builder.value(context[1]).view());
+  for (int64_t i = 0; i < std::ssize(tuples); i += indices.back()) {
+    if (tuples[i] != i / Product(indices, 1)) return false;
+  }
+  return true;
+}
+
 Tuples Flattened(Context& context, int64_t batch_axes) {
   GraphBuilder& builder = context.builder;
   const Shape data = context.ShapeOf(0);
@@ -61,11 +78,13 @@ Tuples Flattened(Context& context, int64_t batch_axes) {
       !std::equal(data.begin(), data.begin() + batch_axes, indices.begin())) {
     Refuse("indices {} do not fit data {}", ToString(indices), ToString(data));
   }
-  const int64_t end = batch_axes + indices.back();
+  const int64_t first = batch_axes;
+  const int64_t end = first + indices.back();
+  if (first == 0 && NumbersItsSamples(context)) batch_axes = 1;
   const ValueId tuples = Cast(builder, context[1], DType::kInt64);
   ValueId items = AddScalar(builder, tuples, 0);
   for (int64_t axis = batch_axes; axis < end; ++axis) {
-    const ValueId index = Sliced(builder, tuples, indices.size() - 1, axis - batch_axes, 1);
+    const ValueId index = Sliced(builder, tuples, indices.size() - 1, axis - first, 1);
     context.CheckIndices(index, data[axis]);
     const ValueId size = AddScalar(builder, tuples, data[axis]);
     items = Applied(
@@ -86,8 +105,9 @@ Tuples Flattened(Context& context, int64_t batch_axes) {
 }
 
 Lowering ReadGatherNd(Attributes& attributes) {
-  return [axis = attributes.Integer("batch_dims", 0)](Context& context) {
-    const auto [data, items, picked] = Flattened(context, axis);
+  return [batch_axes = attributes.Integer("batch_dims", 0)](Context& context) {
+    const auto [data, items, picked] = Flattened(context, batch_axes);
+    const int64_t axis = std::ssize(context.builder.type(data).shape) - 2;
     return Reshaped(context.builder, context.builder.AddNode(Take{axis}, {data, items}), picked);
   };
 }
@@ -144,21 +164,28 @@ Lowering ReadScatterNd(Attributes& attributes) {
     const auto [data, items, picked] = Flattened(context, 0);
     if (context.ShapeOf(2) != picked)
       Refuse("the updates are {}; expected {}", ToString(context.ShapeOf(2)), ToString(picked));
-    const int64_t size = builder.type(data).shape[0];
-    const Shape shape = {builder.type(items).shape[0], builder.type(data).shape[1]};
+    const Shape whole = builder.type(data).shape;
+    const int64_t axis = std::ssize(whole) - 2;
+    Shape shape = builder.type(items).shape;
+    shape.back() = whole.back();
     if (Product(shape) == 0) return context[0];
     const ValueId updates = Reshaped(builder, context[2], shape);
     if (merge != kFirst || !builder.is_constant(items)) {
       return Reshaped(
-          builder, Scattered(builder, {0, merge}, data, Expanded(builder, items, shape), updates),
+          builder,
+          Scattered(builder, {axis, merge}, data, Expanded(builder, items, shape), updates),
           context.ShapeOf(0));
     }
     // With known places, each item of the result can be fetched on its own.
-    const ValueId sources = AddIota(builder, size + shape[0]);
-    const ValueId chosen = builder.AddNode(
-        Scatter{}, {Sliced(builder, sources, 0, 0, size), Reshaped(builder, items, {shape[0]}),
-                    Sliced(builder, sources, 0, size, shape[0])});
-    return Reshaped(builder, Gathered(builder, Joined(builder, {data, updates}, 0), chosen, 0),
+    Shape line = builder.type(items).shape;
+    line[axis] += whole[axis];
+    const ValueId sources =
+        Expanded(builder, Reshaped(builder, AddIota(builder, line[axis]), {line[axis], 1}), line);
+    const ValueId chosen =
+        builder.AddNode(Scatter{axis}, {Sliced(builder, sources, axis, 0, whole[axis]), items,
+                                        Sliced(builder, sources, axis, whole[axis], shape[axis])});
+    return Reshaped(builder,
+                    builder.AddNode(Take{axis}, {Joined(builder, {data, updates}, axis), chosen}),
                     context.ShapeOf(0));
   };
 }
