@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import os
 import re
 import signal
 import subprocess
@@ -103,7 +104,7 @@ class Target:
         self._log = Path(self._folder.name) / "log"
         with self._log.open("w") as log:
             self._process = subprocess.Popen(self._command, stderr=log)
-        while not (ready := re.search(r"at (http\S+).*listening on (\S+) ", self._tail(), re.S)):
+        while not (ready := re.search(r"at (http\S+).*listening on (\S+) ", self._text(), re.S)):
             require(self._process.poll() is None, f"the server did not start:\n{self._tail()}")
             time.sleep(0.01)
         self._metrics_url, self._own_address = ready.groups()
@@ -132,6 +133,13 @@ class Target:
     def resident_mib(self, peak: bool = False) -> int:
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int(status.split("VmHWM:" if peak else "VmRSS:")[1].split()[0]) >> 10
+
+    def effort(self) -> tuple[float, float]:
+        """The bytes that it has read, and the processor's seconds that it has taken."""
+        own = Path(f"/proc/{self._process.pid}")
+        user, system = (own / "stat").read_text().rpartition(")")[2].split()[11:13]
+        read = (own / "io").read_text().split()[1]
+        return int(read), (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples that have these labels."""
@@ -162,4 +170,7 @@ class Target:
         require(probe.returncode == 0, "health or a small call failed")
 
     def _tail(self) -> str:
-        return self._log.read_text(errors="replace")[-8000:]
+        return self._text()[-8000:]
+
+    def _text(self) -> str:
+        return self._log.read_text(errors="replace")

@@ -14,6 +14,7 @@ if(CONVSERVE_SERVICE)
   find_package(gRPC CONFIG REQUIRED)
   find_package(prometheus-cpp CONFIG REQUIRED)
   find_package(spdlog CONFIG REQUIRED)
+  find_library(MICROHTTPD_LIBRARY microhttpd REQUIRED)
 
   # For executables alone, since one with a sanitizer has that sanitizer's allocator.
   add_library(convserve_allocator INTERFACE)

@@ -8,6 +8,11 @@ services:
     image: convserve:cpu
     pull_policy: build
     ports: ["127.0.0.1:50051:50051", "127.0.0.1:9464:9464"]
+    environment:
+      CONVSERVE_MODELS: /models
+      CONVSERVE_MODEL_POLL: 5s
+    volumes:
+      - ${MODELS:-../models}:/models:ro
     read_only: true
     cap_drop: [ALL]
     restart: unless-stopped

@@ -10,6 +10,16 @@ foreach(library convserve_proto convserve_server_proto)
   target_link_libraries(${library} PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 endforeach()
 
+add_library(convserve_config_proto STATIC ${generated}/inference/model_config.pb.cc)
+target_include_directories(convserve_config_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(convserve_config_proto PUBLIC protobuf::libprotobuf)
+target_link_libraries(convserve_server_proto PUBLIC convserve_config_proto)
+add_custom_command(
+  OUTPUT ${generated}/inference/model_config.pb.h ${generated}/inference/model_config.pb.cc
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated}
+          ${CMAKE_CURRENT_SOURCE_DIR}/inference/model_config.proto
+  DEPENDS inference/model_config.proto)
+
 function(convserve_add_proto library root name)
   set(outputs ${name}.pb.h ${name}.pb.cc ${name}.grpc.pb.h ${name}.grpc.pb.cc)
   list(TRANSFORM outputs PREPEND ${generated}/)

@@ -27,16 +27,21 @@ void PrintInfo(const client::ServerInfo& info) {
   row("max output", mebibytes(info.max_output_bytes));
 }
 
+void PrintVersion(const client::Model& model) {
+  fmt::print("{}{}{}{}\n", Printable(model.name), model.version.empty() ? "" : ", version ",
+             Printable(model.version), model.batched ? ", batched" : "");
+  if (!model.error.empty()) fmt::print("  error   {}\n", Printable(model.error));
+  if (!model.unbatched_reason.empty())
+    fmt::print("  not batched: {}\n", Printable(model.unbatched_reason));
+  for (const auto& spec : model.inputs) fmt::print("  input   {}\n", Printable(ToString(spec)));
+  for (const auto& spec : model.outputs) fmt::print("  output  {}\n", Printable(ToString(spec)));
+}
+
 void PrintModels(const std::vector<client::Model>& models) {
   if (models.empty()) fmt::print(stderr, "The server has no models. Start it with --models DIR.\n");
   for (const client::Model& model : models) {
-    fmt::print("{}, version {}{}\n", Printable(model.name), Printable(model.version),
-               model.batched ? ", batched" : "");
-    if (!model.error.empty()) fmt::print("  error   {}\n", Printable(model.error));
-    if (!model.unbatched_reason.empty())
-      fmt::print("  not batched: {}\n", Printable(model.unbatched_reason));
-    for (const auto& spec : model.inputs) fmt::print("  input   {}\n", Printable(ToString(spec)));
-    for (const auto& spec : model.outputs) fmt::print("  output  {}\n", Printable(ToString(spec)));
+    PrintVersion(model);
+    for (size_t i = 1; i < model.versions.size(); ++i) PrintVersion(model.versions[i]);
   }
 }
 
@@ -92,11 +97,12 @@ void AddStatusCommands(Command& program, const Remote& remote) {
                      "  convserve info --server gpu-box:50051", [&remote] {
                        PrintInfo(remote.Connect().Info(remote.timeout().value_or(kStatusTimeout)));
                      });
-  program.Subcommand("health", "Exit with 0 if the server takes work, and 1 if not",
+  program.Subcommand("health", "Exit with 0 if the server is ready, and 1 if not",
                      "  until convserve health; do sleep 1; done", [&remote] {
                        if (!remote.Connect().Health(remote.timeout().value_or(kStatusTimeout))) {
                          throw client::Error(client::StatusCode::kUnavailable,
-                                             "NOT_SERVING: the server is starting or stopping");
+                                             "NOT_SERVING: the server is starting or stopping, or "
+                                             "lacks a model that `convserve models` names");
                        }
                        fmt::print("SERVING\n");
                      });

@@ -97,6 +97,7 @@ RunCommand::RunCommand(const Parent& parent) : parent_(parent) {
                               : "Pictures or .npy files, each for a call of its own",
                 .required = !bench},
                "FILE", files_);
+  command.Text({"--model-version", "The version to run (the highest that serves)"}, "N", version_);
   command.List({"--input", "For a model with several inputs: each of the others"}, "NAME=FILE",
                named_inputs_);
   command.Choice({"--input-format", "channels_last reads a .npy input as N, H, W, C or H, W, C"},
@@ -132,7 +133,8 @@ void RunCommand::Run() const {
   ForEach(files_, jobs_, [&](const std::string& file) {
     NamedTensors inputs = named;
     inputs.emplace(missing[0].name, Read(file, missing[0]));
-    return Deliver(model, file, client.Run(model_, inputs, parent_.remote.timeout()).outputs,
+    return Deliver(model, file,
+                   client.RunVersion(model_, version_, inputs, parent_.remote.timeout()).outputs,
                    labels);
   });
 }
@@ -156,7 +158,7 @@ void RunCommand::CallOnce(const client::Client& client) const {
     }
     inputs.emplace(input.name, RandomTensor(input.dtype, input.shape));
   }
-  client.Run(model_, inputs, parent_.remote.timeout());
+  client.RunVersion(model_, version_, inputs, parent_.remote.timeout());
 }
 
 Model RunCommand::FindModel(const client::Client& client) const {
@@ -165,8 +167,14 @@ Model RunCommand::FindModel(const client::Client& client) const {
   if (found == models.end()) {
     throw Error(fmt::format("the server has no model '{}'; it has {}", model_, Names(models)));
   }
-  if (!found->error.empty()) throw Error(fmt::format("{} did not load: {}", model_, found->error));
-  return *found;
+  const auto version = std::ranges::find(found->versions, version_, &Model::version);
+  if (!version_.empty() && version == found->versions.end()) {
+    throw Error(
+        fmt::format("{} is not served in version '{}'; see `convserve models`", model_, version_));
+  }
+  const Model& model = version_.empty() ? *found : *version;
+  if (!model.error.empty()) throw Error(fmt::format("{} did not load: {}", model_, model.error));
+  return model;
 }
 
 Tensor RunCommand::Read(const std::string& file, const TensorSpec& input) const {

@@ -34,6 +34,7 @@ class RunCommand {
 
   Parent parent_;
   std::string model_;
+  std::string version_;
   std::vector<std::string> files_;
   std::vector<std::string> named_inputs_;
   Preprocessing preprocessing_;

@@ -151,8 +151,14 @@ std::vector<Model> Client::Models(Timeout timeout) const {
 }
 
 RunResult Client::Run(const std::string& model, const NamedTensors& inputs, Timeout timeout) const {
+  return RunVersion(model, "", inputs, timeout);
+}
+
+RunResult Client::RunVersion(const std::string& model, const std::string& version,
+                             const NamedTensors& inputs, Timeout timeout) const {
   v1::RunRequest request;
   request.set_model(model);
+  request.set_version(version);
   // A map may move its entries as it grows.
   for (const auto& [name, tensor] : inputs) (*request.mutable_inputs())[name];
   std::vector<Operand> operands;

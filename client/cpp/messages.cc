@@ -139,17 +139,21 @@ Stats Decode(const v1::Stats& stats) {
           .prepare_seconds = stats.prepare_seconds(),
           .upload_seconds = stats.upload_seconds(),
           .compute_seconds = stats.compute_seconds(),
-          .download_seconds = stats.download_seconds()};
+          .download_seconds = stats.download_seconds(),
+          .model_version = stats.model_version()};
 }
 
 Model Decode(const v1::Model& message) {
+  std::vector<Model> versions;
+  for (const v1::Model& version : message.versions()) versions.push_back(Decode(version));
   return {.name = message.name(),
           .version = message.version(),
           .inputs = DecodeSpecs(message.inputs()),
           .outputs = DecodeSpecs(message.outputs()),
           .batched = message.batched(),
           .error = message.error(),
-          .unbatched_reason = message.unbatched_reason()};
+          .unbatched_reason = message.unbatched_reason(),
+          .versions = std::move(versions)};
 }
 
 ServerInfo Decode(const v1::GetServerInfoResponse& message) {

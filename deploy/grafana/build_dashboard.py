@@ -87,6 +87,10 @@ def panel(title: str, unit: str, description: str, queries: dict[str, str]) -> t
 CALLS = "convserve_requests_total"
 LATENCY = "convserve_request_duration_seconds"
 STAGES = "convserve_stage_duration_seconds"
+MODEL = "model, version"
+MODEL_CALLS = "convserve_model_requests_total"
+MODEL_LATENCY = "convserve_model_request_duration_seconds"
+MODEL_SUCCESSES = active_rate(MODEL_CALLS, "model", 'code="OK"')
 HITS = rate("convserve_cache_hits_total", "cache")
 MISSES = rate("convserve_cache_misses_total", "cache")
 
@@ -133,6 +137,56 @@ ROWS = {
             {"{{cache}}": f"{HITS} / ({HITS} + {MISSES} > 0)"},
         ),
     ],
+    "Models": [
+        panel(
+            "Rate by model",
+            "reqps",
+            "A release shows as one version taking over from another.",
+            {"{{model}} {{version}}": active_rate(MODEL_CALLS, MODEL, 'version!=""')},
+        ),
+        panel(
+            "Errors by model",
+            "reqps",
+            "Calls that failed after naming a model that the server has.",
+            {"{{model}} {{code}}": active_rate(MODEL_CALLS, "model, code", 'code!="OK"')},
+        ),
+        panel(
+            "Latency by model",
+            "s",
+            "From a call's arrival until its reply is ready to send.",
+            {"{{model}} {{version}} p99": quantile(0.99, MODEL_LATENCY, MODEL)},
+        ),
+        panel(
+            "Time by model and stage",
+            "s",
+            "The mean time that a successful call spends in each stage.",
+            {
+                "{{model}} {{stage}}": rate("convserve_model_stage_seconds_total", "model, stage")
+                + f" / on (model) group_left ({MODEL_SUCCESSES})"
+            },
+        ).span(6),
+        panel(
+            "Batch size by model",
+            "short",
+            "Mean samples in a batch.",
+            {"{{model}} {{version}}": mean("convserve_model_batch_size", MODEL)},
+        ).span(6),
+        panel(
+            "Memory by model",
+            "bytes",
+            "Weights as they were read, and as the device keeps them.",
+            {
+                "{{model}} {{version}} {{kind}}": f"max by ({MODEL}, kind) "
+                f"({series('convserve_model_memory_bytes')})"
+            },
+        ).span(6),
+        panel(
+            "Refused",
+            "short",
+            "Versions and configs that did not load. `convserve models` says why.",
+            {"{{model}}": f"max by (model) ({series('convserve_model_refusals')}) > 0"},
+        ).span(6),
+    ],
     "Replicas": [
         panel(
             "Rate by replica",
@@ -149,7 +203,7 @@ ROWS = {
         panel(
             "Ready",
             "bool_yes_no",
-            "Whether the replica takes work. A gap means that it could not be reached.",
+            "Whether health says SERVING. A gap means that it could not be reached.",
             {"{{instance}}": series("convserve_ready")},
         ),
         panel(

@@ -25,19 +25,35 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - name: models
+          persistentVolumeClaim: {claimName: convserve-models, readOnly: true}
       containers:
         - name: convserve
           image: convserve:gpu
-          args: [--device=cuda, --memory-limit=4GiB, --drain-timeout=30s, --log-format=json]
+          args:
+            - --device=cuda
+            - --memory-limit=4GiB
+            - --drain-timeout=30s
+            - --log-format=json
+            - --models=/models
+            - --model-poll=15s
+          env:
+            # With no CPU limit, the server would otherwise count all of the node's cores.
+            - name: CONVSERVE_THREADS
+              valueFrom:
+                resourceFieldRef: {resource: requests.cpu}
+          volumeMounts:
+            - {name: models, mountPath: /models, readOnly: true}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9464}
           resources:
             requests: {cpu: "2", memory: 8Gi, nvidia.com/gpu: 1}
             limits: {memory: 8Gi, nvidia.com/gpu: 1}
-          # Health is NOT_SERVING until the self-check has passed and the models are loaded.
+          # The server is live once it has tried its models, and ready once each of them serves.
           startupProbe:
-            grpc: {port: 50051}
+            grpc: {port: 50051, service: live}
             periodSeconds: 2
             failureThreshold: 150
           readinessProbe:
@@ -45,7 +61,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
-            grpc: {port: 50051}
+            grpc: {port: 50051, service: live}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6

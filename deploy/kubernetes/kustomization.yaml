@@ -1,6 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [deployment.yaml, service.yaml, autoscaler.yaml]
+resources: [models.yaml, deployment.yaml, service.yaml, autoscaler.yaml]
 images:
   # Set newName to where you pushed the image.
   - {name: convserve, newName: convserve, newTag: gpu}

@@ -1,5 +1,5 @@
-# "page" means that callers are failing and a person must act. Callers' own mistakes, a restart and
-# a short burst of overload raise nothing.
+# "page" means that callers are failing and a person must act. A restart, a short burst of overload
+# and callers' own mistakes raise nothing, unless those are most of a model's calls.
 
 groups:
   - name: convserve
@@ -19,6 +19,24 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.instance }} fails over 1% of calls. Its log has the cause."
+
+      - alert: ConvserveModelFailing
+        expr: >-
+          sum by (model) (rate(convserve_model_requests_total{code=~"INTERNAL|UNAVAILABLE"}[5m]))
+          / sum by (model) (rate(convserve_model_requests_total[5m])) > 0.01
+          or sum by (model) (rate(convserve_model_requests_total{code!~"OK|CANCELLED"}[5m]))
+          / sum by (model) (rate(convserve_model_requests_total[5m])) > 0.5
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Calls to {{ $labels.model }} fail. The log has the cause."
+
+      - alert: ConvserveModelRefused
+        expr: max by (model) (convserve_model_refusals) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A version or the config of {{ $labels.model }} is refused. See convserve models."
 
       - alert: ConvserveReplicaDown
         expr: up{job="convserve"} unless on (instance) convserve_ready == 1

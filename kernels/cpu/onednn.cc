@@ -90,13 +90,14 @@ Step ReorderStep(const Context& context, const Descriptor& from, const Descripto
 }
 
 // The weight as the primitive wants it, then the bias in float32.
-Packing PackingFor(const Context& context, const Descriptor& plain, const Descriptor& wanted,
-                   int64_t filters) {
+Packing PackingFor(int team, const Descriptor& plain, const Descriptor& wanted, int64_t filters) {
   const int64_t bias_offset = RoundUp(wanted.get_size(), kAlignment);
   return {.bytes = bias_offset + filters * int64_t{sizeof(float)},
           .layout = LayoutOf(wanted),
           .pack = [=](std::span<const Tensor> constants, std::byte* packed) {
-            UseTeam(context.team);
+            // The step may be running meanwhile, so its stream is not for this.
+            const Context own{.team = team};
+            UseTeam(team);
             const Tensor& weight = constants[0];
             std::vector<float> widened;
             const void* floats = weight.data;
@@ -105,7 +106,7 @@ Packing PackingFor(const Context& context, const Descriptor& plain, const Descri
               Widen(weight.type.dtype, weight.data, weight.type.elements(), widened.data());
               floats = widened.data();
             }
-            ReorderStep(context, plain, wanted)
+            ReorderStep(own, plain, wanted)
                 .run({.inputs = {static_cast<const std::byte*>(floats)}, .output = packed});
             if (constants.size() == 2) {
               Widen(constants[1].type.dtype, constants[1].data, filters,
@@ -192,7 +193,7 @@ void AddOneDnnConvolution(StepChain& chain, const TensorType& input, Operands co
               chosen.src_desc().get_size());
   }
   Step step = ConvolutionStep(context, chosen);
-  step.packing = PackingFor(context, DescribeWeight(weight, groups, Type::f32, false),
+  step.packing = PackingFor(context.team, DescribeWeight(weight, groups, Type::f32, false),
                             chosen.weights_desc(), output.channels());
   chain.Add(std::move(step), chosen.dst_desc().get_size());
   if (chosen.dst_desc() == Describe(pixels_out)) {

@@ -54,6 +54,7 @@ struct Graph {
   Reach reach = Reach::kElement;
   double row_multiply_adds = 0;
   bool tunable = false;  // Whether it will run often enough for timing its steps to pay.
+  uint64_t owner = 0;    // See Device::Forget.
   Digest structure{};    // everything but the row count and the constants' bytes: names a plan
   Digest digest{};       // the structure and the constants: names a queue
 

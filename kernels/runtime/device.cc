@@ -121,7 +121,7 @@ Device::Held Device::Find(const Graph& graph, int64_t rows, Stream& stream) {
   for (const Step& step : plan->steps) {
     if (graph.tunable && step.tunable) tuner_.Add(step.tunable);
   }
-  auto executable = std::make_shared<Executable>(std::move(plan), stream);
+  auto executable = std::make_shared<Executable>(std::move(plan), stream, graph.owner);
   if (outdated) executable->Succeed(**outdated);
   outdated.reset();
   {
@@ -132,7 +132,6 @@ Device::Held Device::Find(const Graph& graph, int64_t rows, Stream& stream) {
 }
 
 void Device::Bind(Executable& executable, const Graph& graph, Stream& stream) {
-  const std::lock_guard lock(binding_);
   std::map<Digest, Weight> weights = WeightsOf(graph, executable.plan());
   int64_t missing = 0;
   for (auto& [key, weight] : weights) {
@@ -145,12 +144,22 @@ void Device::Bind(Executable& executable, const Graph& graph, Stream& stream) {
   std::vector<Buffer> bound(graph.values.size());
   for (auto& [key, weight] : weights) {
     if (!weight.packed) {
-      weight.packed = packed_.Add(key, Pack(weight.packing, weight.constants, stream),
-                                  weight.packing.bytes + kPackedOverhead);
+      const std::lock_guard lock(packing_[key[0]]);
+      weight.packed = packed_.FindOrAdd(
+          key, weight.packing.bytes + kPackedOverhead,
+          [&, &weight = weight] { return Pack(weight.packing, weight.constants, stream); });
     }
     for (const ValueId user : weight.users) bound[user] = weight.packed;
   }
   executable.Bind(std::move(bound));
+}
+
+int64_t Device::PackedCost(const Graph& graph, const Plan& plan) {
+  int64_t cost = 0;
+  for (const auto& [key, weight] : WeightsOf(graph, plan)) {
+    cost += weight.packing.bytes + kPackedOverhead;
+  }
+  return cost;
 }
 
 void Device::Trim(const Executable& kept) {
@@ -192,14 +201,17 @@ std::vector<Device::Held> Device::ExecutablesOf(const Stream& stream) {
   return found;
 }
 
-void Device::Forget(const Stream& stream) {
-  const std::vector<Held> held = ExecutablesOf(stream);
-  std::vector<Digest> keys;
+void Device::Forget(uint64_t owner) {
+  ForgetIf([&](const Executable& executable) { return executable.owner() == owner; });
+}
+
+void Device::ForgetIf(const std::function<bool(const Executable&)>& unwanted) {
+  std::vector<std::pair<Digest, Held>> found;
   const std::lock_guard lock(mutex_);
   executables_.ForEach([&](const Digest& key, const Held& executable) {
-    if (&executable->stream() == &stream) keys.push_back(key);
+    if (unwanted(*executable)) found.emplace_back(key, executable);
   });
-  for (const Digest& key : keys) executables_.Remove(key);
+  for (const auto& [key, executable] : found) executables_.Remove(key);
 }
 
 }  // namespace convserve

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -49,6 +51,9 @@ class Device {
   // The rows of the plan that computes `rows` of `graph`.
   int64_t PlannedRows(const Graph& graph, int64_t rows) const;
 
+  // Drops the executables of the graphs that have this owner, which no runner may be running.
+  void Forget(uint64_t owner);
+
  private:
   friend class Runner;
   using Held = std::shared_ptr<Executable>;
@@ -57,12 +62,13 @@ class Device {
   Held Find(const Graph& graph, int64_t rows, Stream& stream);
   // Gives it its weights, packing those that no other executable holds.
   void Bind(Executable& executable, const Graph& graph, Stream& stream);
+  static int64_t PackedCost(const Graph& graph, const Plan& plan);
   // Evicts others until the plans are within their limit.
   void Trim(const Executable& kept);
   // If that fails, the device gives back all that it caches, so that a retry can fit.
   Buffer Allocate(int64_t bytes);
   std::vector<Held> ExecutablesOf(const Stream& stream);
-  void Forget(const Stream& stream);
+  void ForgetIf(const std::function<bool(const Executable&)>& unwanted);
 
   Buffer Pack(const Packing& packing, std::span<const Tensor> constants, Stream& stream);
   // Evicts while `full()`, and any executable but `kept` is left.
@@ -76,7 +82,8 @@ class Device {
   Registry<std::byte> packed_;
   std::atomic<int64_t> arena_bytes_ = 0;
   std::atomic<int64_t> replayed_batches_ = 0;
-  std::mutex binding_;        // So that two workers do not pack one weight.
+  // So that no weight is packed twice. A weight's key chooses one, so few wait for another's.
+  std::array<std::mutex, 256> packing_;
   mutable std::mutex mutex_;  // Guards what follows. Nothing is freed under it.
   int64_t warm_batches_ = 0;
   int64_t warm_batches_with_weights_ = 0;

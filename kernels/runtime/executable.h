@@ -33,11 +33,12 @@ int64_t RowsIn(std::span<const Piece> pieces);
 // call them, but any thread may destroy it.
 class Executable {
  public:
-  Executable(std::shared_ptr<const Plan> plan, Stream& stream)
-      : plan_(std::move(plan)), stream_(stream) {}
+  Executable(std::shared_ptr<const Plan> plan, Stream& stream, uint64_t owner)
+      : plan_(std::move(plan)), stream_(stream), owner_(owner) {}
 
   const Plan& plan() const { return *plan_; }
   const Stream& stream() const { return stream_; }
+  uint64_t owner() const { return owner_; }
 
   // `weights` has one for each value: a node's packing under its output, and the constants that
   // steps read as they are.
@@ -79,6 +80,7 @@ class Executable {
 
   std::shared_ptr<const Plan> plan_;
   Stream& stream_;
+  uint64_t owner_;
   std::vector<Buffer> weights_;
   bool bound_ = false;
   Buffer arena_;

@@ -42,6 +42,17 @@ class Registry {
     return counted;
   }
 
+  // For a key that Find has missed, and that another thread may have added since.
+  template <typename Make>
+  std::shared_ptr<T> FindOrAdd(const Digest& key, int64_t cost, const Make& make) {
+    std::shared_ptr<T> value;
+    {
+      const std::lock_guard lock(mutex_);
+      if (const auto found = index_.find(key); found != index_.end()) value = found->second.lock();
+    }
+    return value ? value : Add(key, make(), cost);
+  }
+
   CacheStats stats() const {
     const std::lock_guard lock(mutex_);
     return stats_;

@@ -20,7 +20,7 @@ Runner::Runner(std::shared_ptr<Device> device)
     : device_(std::move(device)), stream_(device_->backend().OpenStream()) {}
 
 Runner::~Runner() {
-  device_->Forget(*stream_);
+  device_->ForgetIf([&](const Executable& one) { return &one.stream() == stream_.get(); });
   device_->arena_bytes_ -= arena_bytes_;
 }
 
@@ -31,7 +31,6 @@ bool Runner::InPlace(std::span<const Piece> pieces) const {
 Timings Runner::Run(const Graph& graph, std::span<const Piece> pieces,
                     const std::stop_token& stop) {
   const Time start = Clock::now();
-  const DeviceLimits& limits = device_->limits();
   const int64_t rows = RowsIn(pieces);
   // Each turn but the last has given up one of a library's engines, of which there are few.
   while (true) {
@@ -39,16 +38,7 @@ Timings Runner::Run(const Graph& graph, std::span<const Piece> pieces,
     const std::shared_ptr<Executable> executable = device_->Find(graph, rows, *stream_);
     const Plan& plan = executable->plan();
     const int64_t needed = InPlace(pieces) ? plan.inner_bytes : plan.arena_bytes;
-    if (needed > limits.arena_bytes || plan.packed_bytes > limits.packed_bytes) {
-      device_->Trim(*executable);
-      if (rows > 1) return RunInHalves(graph, pieces, stop);
-      Refuse(
-          "one sample needs {} of working memory and {} of packed weights; the limits, set by {}, "
-          "are {} and {}",
-          BytesToString(needed), BytesToString(plan.packed_bytes),
-          device_->info().shares_host_memory() ? "--memory-limit" : "the device's memory",
-          BytesToString(limits.arena_bytes), BytesToString(limits.packed_bytes));
-    }
+    if (!Fits(*executable, needed, rows)) return RunInHalves(graph, pieces, stop);
     if (needed > arena_bytes_) GrowArena(needed);
     if (!executable->bound()) {
       device_->Bind(*executable, graph, *stream_);
@@ -63,6 +53,31 @@ Timings Runner::Run(const Graph& graph, std::span<const Piece> pieces,
       if (CurrentError().code() != ErrorCode::kInternal || !plan.outdated()) throw;
     }
   }
+}
+
+int64_t Runner::Prepare(const Graph& graph, int64_t rows) {
+  stream_->Begin();
+  const std::shared_ptr<Executable> executable = device_->Find(graph, rows, *stream_);
+  const Plan& plan = executable->plan();
+  const int64_t needed = device_->info().shares_host_memory() ? plan.inner_bytes : plan.arena_bytes;
+  if (!Fits(*executable, needed, rows)) return Prepare(graph, rows / 2);
+  if (!executable->bound()) device_->Bind(*executable, graph, *stream_);
+  device_->Trim(*executable);
+  return Device::PackedCost(graph, plan);
+}
+
+bool Runner::Fits(const Executable& executable, int64_t arena_bytes, int64_t rows) {
+  const DeviceLimits& limits = device_->limits();
+  const int64_t packed_bytes = executable.plan().packed_bytes;
+  if (arena_bytes <= limits.arena_bytes && packed_bytes <= limits.packed_bytes) return true;
+  device_->Trim(executable);
+  if (rows > 1) return false;
+  Refuse(
+      "one sample needs {} of working memory and {} of packed weights; the limits, set by {}, "
+      "are {} and {}",
+      BytesToString(arena_bytes), BytesToString(packed_bytes),
+      device_->info().shares_host_memory() ? "--memory-limit" : "the device's memory",
+      BytesToString(limits.arena_bytes), BytesToString(limits.packed_bytes));
 }
 
 Timings Runner::RunInHalves(const Graph& graph, std::span<const Piece> pieces,

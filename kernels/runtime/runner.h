@@ -38,10 +38,19 @@ class Runner {
   // large. After `stop` it returns at the next step, and the outputs mean nothing.
   Timings Run(const Graph& graph, std::span<const Piece> pieces, const std::stop_token& stop = {});
 
+  // Plans and packs for a Run of this many rows, or refuses as that would. Returns what the weights
+  // count against the device's limit on packed ones.
+  //
+  // A host's stream has no part in this, so there any thread may call it, for a graph that no Run
+  // is using.
+  int64_t Prepare(const Graph& graph, int64_t rows);
+
   Device& device() const { return *device_; }
 
  private:
   bool InPlace(std::span<const Piece> pieces) const;
+  // False if the rows must be split. Refuses a single one that does not fit.
+  bool Fits(const Executable& executable, int64_t arena_bytes, int64_t rows);
   Timings RunInHalves(const Graph& graph, std::span<const Piece> pieces,
                       const std::stop_token& stop);
   void GrowArena(int64_t bytes);
@@ -53,7 +62,5 @@ class Runner {
   Buffer arena_;
   int64_t arena_bytes_ = 0;
 };
-
-using Runners = std::span<const std::unique_ptr<Runner>>;
 
 }  // namespace convserve

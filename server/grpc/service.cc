@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "server/grpc/call.h"
 #include "server/grpc/credentials.h"
@@ -29,6 +30,7 @@ struct Service::State final : grpc::CallbackGenericService {
   std::unique_ptr<grpc::Server> server;
   std::optional<Listener> listener;
   std::jthread heartbeat;
+  bool ready = false;
 };
 
 Service::Service(Core& core, const Port& port) : state_(std::make_unique<State>(core)) {
@@ -61,6 +63,8 @@ void Service::SetPhase(Phase phase) {
 void Service::Poll() {
   Core& core = state_->front_end.core;
   core.unread_bytes = state_->front_end.connections.Poll(Clock::now(), core.UnreadAllowance());
+  const bool ready = core.ready();
+  if (std::exchange(state_->ready, ready) != ready) state_->status.Announce();
 }
 
 bool Service::Delivering() const {

@@ -15,7 +15,7 @@ class Service {
 
   // Changes what health says and whether calls are accepted, together.
   void SetPhase(Phase phase);
-  // Judges the transfers that are under way. Call it often.
+  // Judges the transfers that are under way, and tells watchers of health. Call it often.
   void Poll();
 
   // Whether replies are still on their way, though their calls have ended.

@@ -26,11 +26,16 @@ constexpr auto kServices = std::to_array<const char*>(
 health::HealthCheckResponse Watch(const Core& core, const health::HealthCheckRequest& request) {
   health::HealthCheckResponse response;
   const std::string& name = request.service();
-  if (!name.empty() && name != kServices[0] && name != kServices[1]) {
-    response.set_status(health::HealthCheckResponse::SERVICE_UNKNOWN);
+  const auto status = [](bool serving) {
+    return serving ? health::HealthCheckResponse::SERVING
+                   : health::HealthCheckResponse::NOT_SERVING;
+  };
+  if (name == "live") {
+    response.set_status(status(core.phase != Phase::kStarting));
+  } else if (name.empty() || name == kServices[0] || name == kServices[1]) {
+    response.set_status(status(core.ready()));
   } else {
-    response.set_status(core.phase == Phase::kServing ? health::HealthCheckResponse::SERVING
-                                                      : health::HealthCheckResponse::NOT_SERVING);
+    response.set_status(health::HealthCheckResponse::SERVICE_UNKNOWN);
   }
   return response;
 }
@@ -38,7 +43,7 @@ health::HealthCheckResponse Watch(const Core& core, const health::HealthCheckReq
 health::HealthCheckResponse Check(const Core& core, const health::HealthCheckRequest& request) {
   health::HealthCheckResponse response = Watch(core, request);
   if (response.status() != health::HealthCheckResponse::SERVICE_UNKNOWN) return response;
-  throw Error(ErrorCode::kNotFound, "no such service; leave the name empty");
+  throw Error(ErrorCode::kNotFound, "no such service; leave the name empty, or ask for \"live\"");
 }
 
 inference::ServerLiveResponse Live(const Core& /*core*/,
@@ -51,7 +56,7 @@ inference::ServerLiveResponse Live(const Core& /*core*/,
 inference::ServerReadyResponse Ready(const Core& core,
                                      const inference::ServerReadyRequest& /*request*/) {
   inference::ServerReadyResponse response;
-  response.set_ready(core.phase == Phase::kServing);
+  response.set_ready(core.ready());
   return response;
 }
 

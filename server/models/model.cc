@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <set>
 #include <utility>
 
 #include "kernels/tensor/error.h"
+#include "server/models/sample.h"
 
 namespace convserve {
 namespace {
@@ -57,6 +59,19 @@ bool HasOpenAxis(const onnx::Network& network, size_t first) {
   });
 }
 
+void Check(const Model::Port& port, const TensorType& type) {
+  port.CheckShape(type);
+  if (type.format == Format::kChannelsLast && type.shape.size() != 4) {
+    Refuse("input {} is channels_last, but is not [N, C, H, W]", Quoted(port.name));
+  }
+  const bool converts =
+      IsFloat(port.type.dtype) && (IsFloat(type.dtype) || type.dtype == DType::kUInt8);
+  if (type.dtype != port.type.dtype && !converts) {
+    Refuse("input {} is {}; expected {}", Quoted(port.name), Name(type.dtype),
+           Name(port.type.dtype));
+  }
+}
+
 }  // namespace
 
 Digest Model::Key::Hash() const {
@@ -66,17 +81,23 @@ Digest Model::Key::Hash() const {
   return hasher.Finish();
 }
 
-Model::Model(std::istream& bytes, const std::filesystem::path& path, ModelSettings settings,
-             Runners runners)
-    : settings_(settings),
-      network_(onnx::ReadNetwork(bytes, path, settings.budget.total)),
+Model::Tenancy::Tenancy(Device& device) : device_(device) {
+  static std::atomic<uint64_t> last = 0;
+  owner_ = ++last;
+}
+
+Model::Model(onnx::Network network, ModelSettings settings, Engine& engine)
+    : tenancy_(engine.device()),
+      settings_(settings),
+      network_(std::move(network)),
       variants_(settings.budget.model_variants()) {
+  settings_.owner = tenancy_.owner();
   CompileFirst();
   DescribePorts();
   if (!first_.graph) return;
 
   const GraphPointer exact = first_.graph;
-  first_.FitDevice(settings);
+  first_.FitDevice(settings_);
   for (const Value& value : first_.graph->values) {
     if (value.constant) weights_.emplace(value.constant->id, value.constant);
   }
@@ -90,11 +111,19 @@ Model::Model(std::istream& bytes, const std::filesystem::path& path, ModelSettin
     network_.steps = {};
     network_.initializers = {};
   }
-  check_ = WarmUp(*first_.graph, exact,
-                  HasOpenAxis(network_, 1) ? Sizes::kGuessed
-                  : batched()              ? Sizes::kEveryBatch
-                                           : Sizes::kOne,
-                  settings, runners);
+  warmth_ = WarmUp(*first_.graph, exact,
+                   HasOpenAxis(network_, 1) ? Sizes::kGuessed
+                   : batched()              ? Sizes::kEveryBatch
+                                            : Sizes::kOne,
+                   settings_, engine);
+}
+
+void Model::Warm(std::span<const TensorType> types, Engine& engine) const {
+  const Program program = Compile(types).value_or(Program{});
+  if (program.graph == first_.graph && program.rows == Sample::Rows(*first_.graph)) return;
+  ModelSettings unchecked = settings_;
+  unchecked.check = false;
+  WarmUp(*program.graph, nullptr, Sizes::kEveryBatch, unchecked, engine, program.rows);
 }
 
 std::string Model::WhyNoSamples() const {
@@ -227,28 +256,21 @@ std::optional<Variant> Model::Find(const Key& key, bool may_import) const {
   return variants_.Insert(digest, std::move(variant), bytes);
 }
 
-void Model::Check(const Port& port, const TensorType& type) const {
-  const Shape& shape = type.shape;
-  const Shape& expected = port.type.shape;
-  const auto fits = [](int64_t size, int64_t wanted) {
+bool Fits(const Shape& shape, const Shape& declared) {
+  return std::ranges::equal(shape, declared, [](int64_t size, int64_t wanted) {
     return wanted == kOpenAxis || size == wanted;
-  };
-  if (!std::ranges::equal(shape, expected, fits) || type.row_elements() == 0) {
-    const bool picture = expected.size() == 4 && shape.size() >= 3 && shape.back() == expected[1];
-    Refuse("input {} has shape {}; expected {}{}{}", Quoted(port.name), ToString(shape),
-           ToString(expected),
-           std::ranges::count(expected, kOpenAxis) > 0 ? ", where -1 is any size" : "",
-           picture ? ". It looks like an H, W, C picture: the axes are N, C, H, W" : "");
-  }
-  if (type.format == Format::kChannelsLast && shape.size() != 4) {
-    Refuse("input {} is channels_last, but is not [N, C, H, W]", Quoted(port.name));
-  }
-  const bool converts =
-      IsFloat(port.type.dtype) && (IsFloat(type.dtype) || type.dtype == DType::kUInt8);
-  if (type.dtype != port.type.dtype && !converts) {
-    Refuse("input {} is {}; expected {}", Quoted(port.name), Name(type.dtype),
-           Name(port.type.dtype));
-  }
+  });
+}
+
+void Model::Port::CheckShape(const TensorType& given) const {
+  const Shape& shape = given.shape;
+  const Shape& expected = type.shape;
+  if (Fits(shape, expected) && given.row_elements() > 0) return;
+  const bool picture = expected.size() == 4 && shape.size() >= 3 && shape.back() == expected[1];
+  Refuse("input {} has shape {}; expected {}{}{}", Quoted(name), ToString(shape),
+         ToString(expected),
+         std::ranges::count(expected, kOpenAxis) > 0 ? ", where -1 is any size" : "",
+         picture ? ". It looks like an H, W, C picture: the axes are N, C, H, W" : "");
 }
 
 // Refuses inputs that differ on axis 0, where the file gives that one size or one name.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <istream>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,7 +9,7 @@
 #include <vector>
 
 #include "kernels/runtime/lru_cache.h"
-#include "kernels/runtime/runner.h"
+#include "kernels/tensor/error.h"
 #include "server/models/variant.h"
 #include "server/models/warm_up.h"
 
@@ -24,6 +22,9 @@ class Model {
   struct Port {
     std::string name;
     TensorType type;
+
+    // Refuses an input of another shape.
+    void CheckShape(const TensorType& given) const;
   };
 
   // What one call runs.
@@ -38,10 +39,12 @@ class Model {
   // Values for inputs that have a default, by name.
   using Overrides = std::map<std::string, std::shared_ptr<const Constant>>;
 
-  // Reads the file that is at `path` from `bytes`, compiles it once, and warms it on each of
-  // `runners`. Refuses what we lack, what does not fit, and what fails its check.
-  Model(std::istream& bytes, const std::filesystem::path& path, ModelSettings settings,
-        Runners runners);
+  // Compiles the network once, and warms it on the engine, which must outlive it. Refuses what we
+  // lack, what does not fit, and what fails its check.
+  Model(onnx::Network network, ModelSettings settings, Engine& engine);
+
+  // Compiles and runs one more call, before any caller's.
+  void Warm(std::span<const TensorType> types, Engine& engine) const;
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
@@ -52,8 +55,9 @@ class Model {
   const std::string& unbatched() const { return unbatched_; }
   // Why no guess at its open sizes could warm it, or else empty. Its first call compiles it.
   const std::string& cold() const { return cold_; }
-  const CheckResult& check() const { return check_; }
+  const CheckResult& check() const { return warmth_.check; }
   int64_t weight_bytes() const { return first_.graph ? first_.graph->ConstantBytes() : 0; }
+  int64_t packed_bytes() const { return warmth_.packed_bytes; }
 
   // `types` has one for each input. Beside its own dtype, a float input takes uint8 and the other
   // floats, and an image may be channels-last. Refuses any other mismatch. Without `may_import`,
@@ -71,24 +75,39 @@ class Model {
     Digest Hash() const;
   };
 
+  // Takes the model's plans and packed weights off the device when it goes, even by a refusal.
+  class Tenancy {
+   public:
+    explicit Tenancy(Device& device);
+    Tenancy(const Tenancy&) = delete;
+    Tenancy& operator=(const Tenancy&) = delete;
+    ~Tenancy() { device_.Forget(owner_); }
+
+    uint64_t owner() const { return owner_; }
+
+   private:
+    Device& device_;
+    uint64_t owner_;
+  };
+
   std::string WhyNoSamples() const;
   void CompileFirst();
   void CompileAt(const std::vector<Shape>& shapes);
   void DescribePorts();
-  void Check(const Port& port, const TensorType& type) const;
   bool HaveOneBatch(std::span<const TensorType> types) const;
   Variant Import(const Key& key) const;
   std::optional<Variant> Find(const Key& key, bool may_import) const;
   int64_t ShareWeights(Variant& variant) const;
 
-  const ModelSettings settings_;
+  const Tenancy tenancy_;
+  ModelSettings settings_;
   // Its steps and weights go once no call can need another import, which frees what was folded.
   onnx::Network network_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::string unbatched_;
   std::string cold_;
-  CheckResult check_;
+  Warmth warmth_;
   Variant first_;
   Key first_key_;
   absl::flat_hash_map<Digest, std::shared_ptr<const Constant>> weights_;  // those of first_
@@ -97,5 +116,17 @@ class Model {
   mutable std::mutex mutex_;
   mutable LruCache<Variant> variants_;
 };
+
+// Whether `shape` is one that `declared`, with its open axes, allows.
+bool Fits(const Shape& shape, const Shape& declared);
+
+// In quotes, for a message.
+template <typename Port>
+std::string Names(const std::vector<Port>& ports) {
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const Port& port : ports) names.push_back(Quoted(port.name));
+  return fmt::format("{}", fmt::join(names, ", "));
+}
 
 }  // namespace convserve

@@ -1,35 +1,48 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "server/models/model.h"
+#include "server/models/version.h"
 
 namespace convserve {
 
-// The models in a folder: each NAME.onnx, and each NAME/VERSION/model.onnx of the highest version.
-// Load comes first; from then on it is read-only, and so thread-safe.
-class Models {
- public:
-  struct Entry {
-    std::string version;
-    std::unique_ptr<const Model> model;  // null if it could not be loaded
-    std::string error;                   // and why
+// What serves under one name, and what does not.
+struct ModelEntry {
+  struct Refusal {
+    std::string version;  // empty for the config, or the model as a whole
+    std::string error;
+
+    bool operator==(const Refusal&) const = default;
   };
 
-  // Refuses only a folder that cannot be listed. A model that fails keeps its reason.
-  void Load(const std::filesystem::path& folder, const ModelSettings& settings, Runners runners);
+  // A call that names no version gets the first, which is the highest.
+  std::map<int64_t, std::shared_ptr<const ModelVersion>, std::greater<>> versions;
+  // Never empty if `versions` is. A version is in both if its files have changed for the worse.
+  std::vector<Refusal> refusals;
+  // For the calls that find no version.
+  std::shared_ptr<ModelMeter> meter = std::make_shared<ModelMeter>();
+};
 
-  const std::map<std::string, Entry>& entries() const { return entries_; }
+// The repository at one moment. It never changes.
+struct Models {
+  std::filesystem::path folder;
+  std::map<std::string, std::shared_ptr<const ModelEntry>> entries;
+  // False until each ONNX model that was there at the start has served, or has gone.
+  bool ready = true;
 
-  // An entry that has its model. An empty version means the one that is served. Throws kNotFound
-  // for an unknown name or version, and refuses a model that failed with the reason.
-  const Entry& Find(const std::string& name, const std::string& version = "") const;
+  // Both throw kNotFound. The second refuses a version that failed, with the reason. An empty
+  // version means the highest that serves.
+  const ModelEntry& Entry(const std::string& name) const;
+  std::shared_ptr<const ModelVersion> Find(const std::string& name,
+                                           const std::string& version) const;
 
- private:
-  std::map<std::string, Entry> entries_;
+  int64_t refused() const;
+  int64_t packed_bytes() const;
 };
 
 }  // namespace convserve

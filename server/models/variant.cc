@@ -34,6 +34,9 @@ GraphPointer ForDevice(const Graph& graph, const ModelSettings& settings) {
                               cpu::MakeFolder(settings.budget.folded()));
   }
   result->tunable = true;
+  // Two models of equal weights have their own queues, limits and executables.
+  result->owner = settings.owner;
+  result->digest = Hasher().Add(result->digest, settings.owner).Finish();
   return result;
 }
 

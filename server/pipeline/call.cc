@@ -35,8 +35,9 @@ Error Refusal(Verdict verdict, std::string_view wanted) {
                             wanted)};
 }
 
-v1::Stats ToStats(const Outcome& outcome, const DeviceInfo& device) {
+v1::Stats ToStats(const Outcome& outcome, const DeviceInfo& device, const ModelVersion* version) {
   v1::Stats stats;
+  if (version != nullptr) stats.set_model_version(version->version);
   stats.set_batch_size(outcome.batch_size);
   stats.set_device(device.name);
   stats.set_queue_seconds(Seconds(outcome.queue));
@@ -52,7 +53,6 @@ v1::Stats ToStats(const Outcome& outcome, const DeviceInfo& device) {
 Call::Call(Core& core, size_t method, Caller caller, Time deadline) : core_(core), method_(method) {
   job_.caller = caller;
   job_.deadline = deadline;
-  job_.label = method;
 }
 
 void Call::Admit() {
@@ -111,14 +111,12 @@ void Call::Compile() {
 }
 
 bool Call::TryDecode(bool may_compile) {
-  wire::Resources resources{core_.store,
-                            core_.models,
-                            subject_,
-                            core_.config.budget.max_request(),
-                            core_.config.max_batch,
-                            may_compile};
+  const std::shared_ptr<const Models> models = core_.repository.snapshot();
+  wire::Resources resources{
+      core_.store, *models, subject_, core_.config.budget.max_request(), core_.config.model_control,
+      may_compile};
   wire::Decoded decoded = wire::Methods()[method_].decode(*body_.open(), resources);
-  job_.caller.priority = priority_.value_or(subject_.priority);
+  job_.caller.priority = priority_.value_or(subject_.queueing.priority);
   if (!decoded) return false;
   work_ = *std::move(decoded);
   body_.open = nullptr;
@@ -126,6 +124,13 @@ bool Call::TryDecode(bool may_compile) {
 }
 
 void Call::ReserveTensors() {
+  if (work_.order) {
+    work_.order->done = [this](const std::optional<Error>& error) {
+      outcome_.error = error;
+      Post(core_.quick_tasks, &Call::Encode);
+    };
+    return core_.repository.Submit(*work_.order);
+  }
   if (!work_.graph) return Encode();
   const int64_t needed = work_.request_bytes + work_.reply_bytes + kCallBytes;
   if (needed > core_.tensors.largest_claim()) {
@@ -156,6 +161,15 @@ void Call::Execute() {
   }
   job_.graph = work_.graph;
   job_.rows = work_.rows;
+  if (const ModelVersion* version = subject_.version.get()) {
+    const ModelSettings& settings = version->settings;
+    job_.limits = {settings.max_batch, core_.device().batch_bytes, settings.max_batch_delay};
+  }
+  if (const auto timeout = subject_.queueing.timeout) job_.start_by = Clock::now() + *timeout;
+  job_.led_batch = [this](int64_t samples, const Timings& timings) {
+    core_.metrics.CountBatch(method_, samples, timings);
+    if (subject_.meter) subject_.meter->CountBatch(samples, timings);
+  };
   job_.done = [this](const Outcome& outcome) {
     outcome_ = outcome;
     Post(core_.PoolFor(outcome.error ? 0 : work_.reply_bytes), &Call::Encode);
@@ -170,10 +184,21 @@ void Call::Encode() {
   job_.graph.reset();
   work_.graph.reset();
   tensors_.Resize(work_.reply_bytes + kCallBytes);
-  wire::Reply reply = work_.Finish(outputs_, ToStats(outcome_, core_.device()));
-  core_.metrics.CountCall(method_, std::nullopt, Clock::now() - arrival_, body_.size, reply.size());
+  wire::Reply reply =
+      work_.Finish(outputs_, ToStats(outcome_, core_.device(), subject_.version.get()));
+  Count(std::nullopt, reply.size());
   if (core_.log.Shows(Log::Level::kDebug)) Report(Log::Level::kDebug, nullptr);
   Send(std::move(reply));
+}
+
+// A caller that is slow to read its reply must not keep an old version in memory.
+void Call::Count(Code code, int64_t sent_bytes) {
+  const Duration duration = Clock::now() - arrival_;
+  core_.metrics.CountCall(method_, code, duration, body_.size, sent_bytes);
+  if (subject_.meter) {
+    subject_.meter->CountCall(code, duration, subject_.samples, outcome_.queue, outcome_.stages);
+  }
+  if (subject_.version) version_ = std::exchange(subject_.version, nullptr)->version;
 }
 
 void Call::Reserve(MemoryPool::Claim& claim, int64_t bytes, TaskPool* pool, Step next) {
@@ -216,7 +241,9 @@ void Call::Fail(Error error) {
     const bool late = Clock::now() + kDeadlineSkew >= job_.deadline;
     error = late ? Error(ErrorCode::kDeadlineExceeded, "the deadline passed") : Gone();
   }
-  core_.metrics.CountCall(method_, error.code(), Clock::now() - arrival_, body_.size, 0);
+  job_.graph.reset();
+  work_.graph.reset();
+  Count(error.code(), 0);
   const bool ours = error.code() == ErrorCode::kInternal;
   Reject(error, Report(ours ? Log::Level::kError : Log::Level::kInfo, &error));
 }
@@ -231,6 +258,7 @@ std::string Call::Report(Log::Level level, const Error* error) const {
                    {"caller_id", caller_id.substr(0, wire::Subject::kLongest)},
                    {"op", core_.ops[method_]},
                    {"model", subject_.model},
+                   {"version", version_},
                    {"peer", Peer()},
                    {"code", CodeName(error == nullptr ? Code() : error->code())},
                    {"error", error == nullptr ? "" : error->what()}});

@@ -75,6 +75,7 @@ class Call {
   void ReserveTensors();
   void Execute();
   void Encode();
+  void Count(Code code, int64_t sent_bytes);
 
   // Goes on with `next` once the claim is granted: here if it is at once, and else on `pool`, or on
   // the granting thread if that is null.
@@ -98,6 +99,7 @@ class Call {
 
   Body body_;
   wire::Subject subject_;
+  std::string version_;  // the subject's, once the call has let go of it
   wire::Work work_;
   std::vector<std::shared_ptr<const void>> inputs_;
   std::vector<Buffer> outputs_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "kernels/graph/passes/passes.h"
@@ -24,7 +25,11 @@ struct Config {
   int64_t max_batch = 64;
   Duration max_batch_delay{};
   Budget budget;
-  std::string models;  // a folder, or empty
+  std::string models;                 // a folder, or empty
+  std::set<std::string> load_models;  // empty for all
+  Duration model_poll{};
+  bool model_control = false;
+  bool check = false;
   Duration drain_timeout = std::chrono::seconds(30);
 
   std::string tls_cert;  // These three are PEM text.

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/models/models.h"
+#include "server/models/repository.h"
 #include "server/pipeline/config.h"
 #include "server/pipeline/heap.h"
 #include "server/pipeline/memory_pool.h"
@@ -45,13 +45,13 @@ class UsualBytes {
 // What all calls share. It outlives them.
 struct Core {
   Core(const Config& config, const Log& log, const OpenedDevice& opened);
-  ~Core();
 
-  // Starts serving /metrics, and returns the port.
-  int ServeMetrics(const std::string& address);
+  std::string MetricsText() const;
   // Refuses the calls that have waited too long, and trims the heap. Call it often.
   void Poll();
 
+  // Whether a load balancer should send calls. A server that is not ready may still answer them.
+  bool ready() const { return phase == Phase::kServing && repository.snapshot()->ready; }
   const DeviceInfo& device() const { return engine.device().info(); }
   // Where to work on this many bytes, so that small calls never wait behind large ones.
   TaskPool& PoolFor(int64_t bytes) { return bytes <= 1 << 20 ? quick_tasks : heavy_tasks; }
@@ -65,7 +65,6 @@ struct Core {
   const std::vector<std::string> ops;
   Metrics metrics;
   TensorStore store;
-  Models models;  // Written only in Phase::kStarting.
   std::vector<UsualBytes> usual_bytes;
 
   // A call takes these three in this order, and may hold one while it waits for the next.
@@ -78,6 +77,7 @@ struct Core {
   TaskPool quick_tasks;
   TaskPool heavy_tasks;
   Engine engine;
+  Repository repository;
   HeapTrimmer heap{config.budget};
   std::atomic<Phase> phase = Phase::kStarting;
 

@@ -16,12 +16,16 @@ int64_t ResidentBytes() {
   return pages * sysconf(_SC_PAGESIZE);
 }
 
+void TrimHeap() {
+  if (MallocExtension_ReleaseFreeMemory != nullptr) MallocExtension_ReleaseFreeMemory();
+}
+
 void HeapTrimmer::Poll() {
   const int64_t resident = ResidentBytes();
   least_ = std::min(least_, resident);
   // What a trim has left is in use, so the next waits for growth.
   if (resident <= std::max(limit_, least_ + limit_ / 8)) return;
-  if (MallocExtension_ReleaseFreeMemory != nullptr) MallocExtension_ReleaseFreeMemory();
+  TrimHeap();
   least_ = ResidentBytes();
 }
 

@@ -12,6 +12,8 @@
 namespace convserve {
 
 int64_t ResidentBytes();
+// Gives the kernel back all that is free.
+void TrimHeap();
 
 // Blocks of mixed sizes leave holes in the heap that no budget counts. Not thread-safe.
 class HeapTrimmer {

@@ -68,11 +68,17 @@ void MemoryPool::Poll(Time now) {
   Settle(std::move(calls), lock);
 }
 
+void MemoryPool::Lend(int64_t bytes) {
+  Lock lock(mutex_);
+  lanes_[0].free += std::exchange(lent_, bytes) - bytes;
+  Settle({}, lock);
+}
+
 MemoryPool::Stats MemoryPool::stats() const {
   const Lock lock(mutex_);
   const auto& [large, small] = lanes_;
   const int64_t free = large.free + small.free;
-  return {limits_.bytes + limits_.small_bytes - free, free,
+  return {limits_.bytes + limits_.small_bytes - lent_ - free, free,
           large.waiting.count() + small.waiting.count()};
 }
 

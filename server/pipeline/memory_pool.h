@@ -75,7 +75,10 @@ class MemoryPool {
   // Refuses the claims that have waited too long. Call it often.
   void Poll(Time now);
 
-  // The most that can ever be granted.
+  // Does without this many bytes, in place of those that it did without before.
+  void Lend(int64_t bytes);
+
+  // The most that can ever be granted, if none is lent.
   int64_t largest_claim() const { return limits_.bytes; }
   Stats stats() const;
 
@@ -96,6 +99,7 @@ class MemoryPool {
   const PoolLimits limits_;
   mutable std::mutex mutex_;   // Guards what follows, and all claims.
   std::array<Lane, 2> lanes_;  // large, small
+  int64_t lent_ = 0;
 };
 
 }  // namespace convserve

@@ -1,5 +1,5 @@
 # Everything but the CUDA back end, which each executable chooses.
-add_library(convserve_process OBJECT device.cc flags.cc machine.cc self_check.cc serve.cc)
+add_library(convserve_process OBJECT check.cc device.cc flags.cc machine.cc self_check.cc serve.cc)
 target_compile_definitions(convserve_process PRIVATE CONVSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convserve_process
   PUBLIC convserve_cpu convserve_grpc

@@ -20,8 +20,9 @@ OpenedDevice OpenDevice(const Config& config, const Log& log) {
   const std::string no_gpu =
       config.device == DeviceKind::kAuto ? cuda::WhyNoGpu().value_or("") : "";
   if (config.device == DeviceKind::kCpu || !no_gpu.empty()) {
+    const int64_t packed = budget.packed() + (config.models.empty() ? 0 : budget.packed_loan());
     return {std::make_shared<Device>(cpu::MakeBackend(config.threads),
-                                     DeviceLimits{budget.arena(), budget.packed(), budget.steps()}),
+                                     DeviceLimits{budget.arena(), packed, budget.steps()}),
             1, no_gpu};
   }
   auto backend = cuda::MakeBackend(config.gpu_index,

@@ -103,15 +103,18 @@ std::string ReadChoice(const std::string& text, const std::vector<std::string>& 
 bool ReadSwitch(const std::string& text) { return ReadChoice(text, {"on", "off"}) == "on"; }
 
 Precision ReadPrecision(const std::string& text) {
-  const std::vector<std::string> names = {"exact", "fast", "float16"};
+  const std::vector<std::string> names(kPrecisionNames.begin(), kPrecisionNames.end());
   return static_cast<Precision>(std::ranges::find(names, ReadChoice(text, names)) - names.begin());
+}
+
+std::string VariableOf(const std::string& flag) {
+  return "CONVSERVE_" + absl::AsciiStrToUpper(absl::StrReplaceAll(flag.substr(2), {{"-", "_"}}));
 }
 
 void AddFlags(CLI::App& app, Config& config) {
   using Text = const std::string&;
   const auto flag = [&](Text name, Text value, Text help, const std::function<void(Text)>& read) {
-    const std::string variable =
-        "CONVSERVE_" + absl::AsciiStrToUpper(absl::StrReplaceAll(name.substr(2), {{"-", "_"}}));
+    const std::string variable = VariableOf(name);
     const auto checked = [=](Text text) {
       try {
         read(text);
@@ -142,8 +145,20 @@ void AddFlags(CLI::App& app, Config& config) {
        fmt::format("Host memory for calls and caches, such as 512MiB (half of what is allowed: {})",
                    BytesToString(config.budget.total)),
        [&](Text text) { config.budget.total = ReadBytes(text); });
-  flag("--models", "FOLDER", "Serve each NAME.onnx and NAME/VERSION/model.onnx in this folder",
+  flag("--models", "FOLDER", "Serve the ONNX models in this folder",
        [&](Text path) { config.models = ReadFolder(path); });
+  app.add_option("--load-model", config.load_models,
+                 "Serve only these of the folder's models. Repeat it, or use commas")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->envname(VariableOf("--load-model"));
+  flag("--model-poll", "TIME", "Look for changes in the folder this often. SIGHUP looks once (off)",
+       [&](Text text) { config.model_poll = text == "off" ? Duration{} : ReadDuration(text); });
+  app.add_flag("--model-control", config.model_control, "Allow calls that load and unload models")
+      ->envname(VariableOf("--model-control"));
+  app.add_flag("--check", config.check,
+               "Load and warm the models, print the outcome, and exit with 0 if none is refused")
+      ->envname(VariableOf("--check"));
   flag("--precision", "PRECISION",
        "For models: exact, fast (TF32, looser fused steps) or float16 (fast, in 16 bits on a GPU) "
        "(exact)",
@@ -191,6 +206,13 @@ std::optional<Config> ParseConfig(int argc, const char* const* argv, const Machi
   } catch (const CLI::ParseError& error) {
     Refuse("{}; --help lists the flags", error.what());
   }
+  for (const auto& [flag, given] : {std::pair{"--load-model", !config.load_models.empty()},
+                                    {"--model-poll", config.model_poll > Duration{}},
+                                    {"--model-control", config.model_control},
+                                    {"--check", config.check}}) {
+    if (given && config.models.empty()) Refuse("{} needs --models", flag);
+  }
+  if (config.check && app.count("--log-level") == 0) config.log_level = "warning";
   if (config.tls_cert.empty() != config.tls_key.empty()) {
     Refuse("--tls-cert and --tls-key go together, and only one is given");
   }

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "kernels/tensor/error.h"
+#include "server/process/check.h"
 #include "server/process/flags.h"
 #include "server/process/serve.h"
 
@@ -52,6 +53,7 @@ int Main(int argc, char** argv) {
   static const Log& log = *new Log(config->json_log, config->log_level);
   CaptureLibraryLogs(log);
   try {
+    if (config->check) return CheckModels(*config, log) ? 0 : 1;
     Serve(*config, log);
   } catch (...) {
     log.Write(Log::Level::kError, CurrentError().what());

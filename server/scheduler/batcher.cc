@@ -47,7 +47,8 @@ void Batcher::Add(const Request& request, Time now) {
   const bool stranger = request.key != last_taken_.key || request.caller != last_taken_.caller;
   if (stranger && !running_.empty()) contended_until_ = now + kContentionMemory;
   // Waiting for company must leave time to run.
-  const Duration wait = std::min(limits_.delay, (request.deadline - now) / 2);
+  const Duration wait =
+      std::min(LimitsOf(request).delay, (std::min(request.deadline, request.start_by) - now) / 2);
   Push({.request = request, .ready_at = now + wait});
 }
 
@@ -116,8 +117,9 @@ void Batcher::Erase(Position position) {
 Time Batcher::ReadyAt(const Queue& queue) const {
   const Line<Entry>& line = queue.line;
   const Request& next = line.Next()->item.request;
-  if (limits_.delay == Duration{} || queue.hurried || next.alone ||
-      line.amount() >= FullRows(next) || line.count() >= limits_.samples) {
+  const BatchLimits limits = LimitsOf(next);
+  if (limits.delay == Duration{} || queue.hurried || next.alone ||
+      line.amount() >= FullRows(next) || line.count() >= limits.samples) {
     return Time::min();
   }
   Time ready_at = Time::max();
@@ -138,10 +140,10 @@ void Batcher::Fill(Priority priority, Digest key, Time now, Batch& batch) {
     const Position position = queue.line.Next();
     Entry entry = position->item;
     Request& request = entry.request;
-    if (request.deadline <= now) {
+    if (request.deadline <= now || (entry.first_row == 0 && request.start_by <= now)) {
       batch.expired.push_back({request.id, entry.first_row, request.rows});
     } else {
-      const bool full = request.alone || batch.samples == limits_.samples;
+      const bool full = request.alone || batch.samples == LimitsOf(request).samples;
       if (!batch.slices.empty() && (full || batch.rows + request.rows > most)) {
         queue.hurried = !full && batch.rows + request.rows <= FullRows(request);
         return;
@@ -160,8 +162,9 @@ void Batcher::Fill(Priority priority, Digest key, Time now, Batch& batch) {
 }
 
 int64_t Batcher::FullRows(const Request& request) const {
-  const int64_t fitting = std::max<int64_t>(limits_.bytes / request.row_bytes, 1);
-  return request.rows_are_samples ? std::min(fitting, limits_.samples) : fitting;
+  const BatchLimits limits = LimitsOf(request);
+  const int64_t fitting = std::max<int64_t>(limits.bytes / request.row_bytes, 1);
+  return request.rows_are_samples ? std::min(fitting, limits.samples) : fitting;
 }
 
 int64_t Batcher::BatchRows(const Request& request, Time now) {

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -14,6 +15,7 @@
 
 namespace convserve {
 
+// The same for all requests of one key.
 struct BatchLimits {
   int64_t samples = 1;
   int64_t bytes = 0;  // of inputs and outputs
@@ -37,7 +39,9 @@ class Batcher {
     bool alone = false;
     Time deadline = Time::max();
     Caller caller = {};
-    Digest structure{};  // Keys that share this cost the same.
+    Digest structure{};                      // Keys that share this cost the same.
+    std::optional<BatchLimits> limits = {};  // in place of the batcher's
+    Time start_by = Time::max();             // It expires then too, unless it has begun.
   };
 
   struct Slice {
@@ -92,6 +96,7 @@ class Batcher {
   };
   using Queues = Shares<Digest, Queue>;
 
+  BatchLimits LimitsOf(const Request& request) const { return request.limits.value_or(limits_); }
   void Push(const Entry& entry);
   void Erase(Position position);
   // When the queue's next batch should run.

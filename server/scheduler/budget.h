@@ -29,7 +29,9 @@ struct Budget {
   // On a GPU these two are shares of the card's memory instead.
   int64_t arena() const { return total / 8; }
   int64_t packed() const { return total / 8; }
-  // And this takes their place in the host's: memory that the card reads and writes by itself.
+  // A server of models may pack this much more. What it uses of that, `receive` does without.
+  int64_t packed_loan() const { return total / 8; }
+  // On a GPU this takes their place in the host's: memory that the card reads and writes by itself.
   int64_t pinned() const { return std::min<int64_t>(total / 8, 1 << 30); }
 
   // Models' own weights are beside the parts. So are these two, for each model: what it may compute

@@ -14,7 +14,12 @@ constexpr double kEstimateMargin = 2;
 Batcher::Id IdOf(Job& job) { return std::bit_cast<Batcher::Id>(&job); }
 Job& JobOf(const Batcher::Slice& slice) { return *std::bit_cast<Job*>(slice.id); }
 
-Error Expired() { return {ErrorCode::kDeadlineExceeded, "the deadline passed in the queue"}; }
+Error Expired(Time deadline) {
+  return {ErrorCode::kDeadlineExceeded,
+          Clock::now() >= deadline
+              ? "the deadline passed in the queue"
+              : "the call waited past the queue timeout of its model's config"};
+}
 
 Batcher::Request Describe(Job& job) {
   const Graph& graph = *job.graph;
@@ -29,15 +34,17 @@ Batcher::Request Describe(Job& job) {
           .alone = graph.reach == Reach::kWholeBatch,
           .deadline = job.deadline,
           .caller = job.caller,
-          .structure = graph.structure};
+          .structure = graph.structure,
+          .limits = job.limits,
+          .start_by = job.start_by};
 }
 
 }  // namespace
 
-Engine::Engine(const std::shared_ptr<Device>& device, int workers, BatchLimits limits,
-               Observer observer)
-    : runners_(workers), observer_(std::move(observer)), batcher_(limits), running_(workers) {
+Engine::Engine(const std::shared_ptr<Device>& device, int workers, BatchLimits limits)
+    : runners_(workers), batcher_(limits), running_(workers) {
   for (auto& runner : runners_) runner = std::make_unique<Runner>(device);
+  for (size_t i = 0; i < runners_.size(); ++i) workers_.emplace_back([this, i] { Work(i); });
 }
 
 Engine::~Engine() {
@@ -46,9 +53,28 @@ Engine::~Engine() {
   changed_.notify_all();
 }
 
-void Engine::Start(const std::function<void(Runners)>& prepare) {
-  prepare(runners_);
-  for (size_t i = 0; i < runners_.size(); ++i) workers_.emplace_back([this, i] { Work(i); });
+void Engine::Borrow(size_t worker, const std::function<void(Runner&)>& chore) {
+  std::optional<Error> error;
+  Lock lock(mutex_);
+  running_[worker].chore = [&] {
+    try {
+      chore(*runners_[worker]);
+    } catch (...) {
+      error = CurrentError();
+    }
+  };
+  changed_.notify_all();
+  chore_done_.wait(lock, [&] { return !running_[worker].chore; });
+  if (!error) return;
+  if (error->code() == ErrorCode::kDeviceLost) failure_ = error;
+  throw Error(*error);
+}
+
+int64_t Engine::Prepare(size_t worker, const Graph& graph, int64_t rows) {
+  if (device().info().shares_host_memory()) return runners_[worker]->Prepare(graph, rows);
+  int64_t packed_bytes = 0;
+  Borrow(worker, [&](Runner& runner) { packed_bytes = runner.Prepare(graph, rows); });
+  return packed_bytes;
 }
 
 void Engine::TuneWhenIdle(Duration quiet) {
@@ -61,7 +87,7 @@ std::optional<Error> Engine::Refusal(const Batcher::Request& request, Time now) 
   if (failure_) return failure_;
   if (request.deadline == Time::max()) return std::nullopt;
   const double left = Seconds(request.deadline - now);
-  if (left <= 0) return Expired();
+  if (left <= 0) return Expired(request.deadline);
   // With a worker free there is no wait, and running the call is what corrects a stale estimate.
   if (request.rows == 0 || open_jobs_ < std::ssize(runners_)) return std::nullopt;
   const double needed = batcher_.Estimate(request, runners_.size(), now);
@@ -75,6 +101,7 @@ std::optional<Error> Engine::Refusal(const Batcher::Request& request, Time now) 
 void Engine::Submit(Job& job) {
   const Batcher::Request request = Describe(job);
   Lock lock(mutex_);
+  in_use_ = true;
   job.arrival_ = Clock::now();
   if (!job.outcome_.error) job.outcome_.error = Refusal(request, job.arrival_);
   if (job.outcome_.error || job.rows == 0) {
@@ -110,10 +137,11 @@ void Engine::Work(size_t worker) {
   Lock lock(mutex_);
   Ended ended;
   while (!stopping_) {
+    if (running_[worker].chore) RunChore(worker, lock);
     // Once the device is lost, no request has reason to wait for company.
     const Batcher::Batch batch = batcher_.Take(failure_ ? Time::max() : Clock::now());
     for (const Batcher::Slice& slice : batch.expired) {
-      Fail(JobOf(slice), failure_.value_or(Expired()), ended);
+      Fail(JobOf(slice), failure_.value_or(Expired(JobOf(slice).deadline)), ended);
       Close(JobOf(slice), slice.rows, ended);
     }
     if (!batch.slices.empty()) {
@@ -126,6 +154,18 @@ void Engine::Work(size_t worker) {
     Deliver(ended, lock);
     lock.lock();
   }
+}
+
+// It counts as a job, so that no other worker tunes meanwhile.
+void Engine::RunChore(size_t worker, Lock& lock) {
+  if (batcher_.requests() > 0) changed_.notify_one();
+  ++open_jobs_;
+  lock.unlock();
+  running_[worker].chore();
+  lock.lock();
+  running_[worker].chore = nullptr;
+  if (--open_jobs_ == 0) idle_since_ = Clock::now();
+  chore_done_.notify_one();
 }
 
 // Waits for a change, or takes one short step of tuning.
@@ -162,7 +202,7 @@ void Engine::RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, En
       pieces.push_back({JobOf(slice).inputs, JobOf(slice).outputs, slice.first_row, slice.rows});
     }
     timings = runners_[worker]->Run(*first.graph, pieces, stop);
-    if (!stop.stop_requested()) observer_(first.label, batch.samples, timings);
+    if (!stop.stop_requested()) first.led_batch(batch.samples, timings);
   } catch (...) {
     error = CurrentError();
   }

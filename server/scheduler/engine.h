@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
@@ -33,7 +34,10 @@ class Job {
   std::vector<std::byte*> outputs;
   Time deadline = Time::max();
   Caller caller;
-  size_t label = 0;  // for Engine::Observer
+  std::optional<BatchLimits> limits;  // in place of the engine's
+  Time start_by = Time::max();
+  // Told of each batch that succeeds with this job first in it, before the job ends.
+  std::function<void(int64_t samples, const Timings&)> led_batch = [](int64_t, const Timings&) {};
   // Called exactly once, with no lock held, on any thread. It may be a worker, so be brief.
   std::function<void(const Outcome&)> done;
 
@@ -53,15 +57,17 @@ struct EngineStats {
 // Batches jobs and runs them, on workers that each have a runner. Thread-safe.
 class Engine {
  public:
-  // Told of each batch that succeeds, before its jobs end. The label is its first job's.
-  using Observer = std::function<void(size_t label, int64_t samples, const Timings&)>;
-
-  Engine(const std::shared_ptr<Device>& device, int workers, BatchLimits limits, Observer observer);
+  Engine(const std::shared_ptr<Device>& device, int workers, BatchLimits limits);
   // Every job must have ended.
   ~Engine();
 
-  // Lets `prepare` use the runners, then starts the workers.
-  void Start(const std::function<void(Runners)>& prepare);
+  // Has a worker run `chore` between two batches, waits for that, and throws what it throws. One
+  // thread may call this at a time.
+  void Borrow(size_t worker, const std::function<void(Runner&)>& chore);
+  // As Runner::Prepare. It borrows the worker unless the device is the host.
+  int64_t Prepare(size_t worker, const Graph& graph, int64_t rows);
+  // Whether any job has come yet.
+  bool in_use() const { return in_use_; }
   // From now on, a worker advances the device's tuning whenever no job has been open for `quiet`.
   void TuneWhenIdle(Duration quiet);
 
@@ -76,6 +82,7 @@ class Engine {
   std::optional<Error> failure() const;
 
   EngineStats stats() const;
+  size_t workers() const { return runners_.size(); }
   Device& device() const { return runners_.front()->device(); }
 
  private:
@@ -86,9 +93,11 @@ class Engine {
   struct Running {
     const Batcher::Batch* batch = nullptr;
     std::stop_source stop;
+    std::function<void()> chore;  // to run before its next
   };
 
   void Work(size_t worker);
+  void RunChore(size_t worker, Lock& lock);
   void Idle(Time until, Lock& lock);
   void RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, Ended& ended);
   std::optional<Error> Refusal(const Batcher::Request& request, Time now);
@@ -97,10 +106,11 @@ class Engine {
   static void Deliver(Ended& ended, Lock& lock);
 
   std::vector<std::unique_ptr<Runner>> runners_;
-  const Observer observer_;
+  std::atomic<bool> in_use_ = false;
 
   mutable std::mutex mutex_;  // Guards what follows, and the private fields of jobs.
   std::condition_variable changed_;
+  std::condition_variable chore_done_;
   Batcher batcher_;
   std::vector<Running> running_;  // for each worker
   int64_t open_jobs_ = 0;

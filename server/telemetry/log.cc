@@ -17,17 +17,6 @@ spdlog::level::level_enum ToSpdlog(Log::Level level) {
   return kLevels[static_cast<size_t>(level)];
 }
 
-// One line of valid UTF-8. Quotes and backslashes are left as they are, for people to read.
-std::string Printable(std::string_view text) {
-  const std::string quoted = fmt::format("{:?}", text);
-  std::string result;
-  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
-    if (quoted[i] == '\\' && (quoted[i + 1] == '"' || quoted[i + 1] == '\\')) ++i;
-    result += quoted[i];
-  }
-  return result;
-}
-
 std::string JsonString(std::string_view text) {
   google::protobuf::StringValue value;
   value.set_value(Printable(text));
@@ -37,6 +26,16 @@ std::string JsonString(std::string_view text) {
 }
 
 }  // namespace
+
+std::string Printable(std::string_view text) {
+  const std::string quoted = fmt::format("{:?}", text);
+  std::string result;
+  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
+    if (quoted[i] == '\\' && (quoted[i + 1] == '"' || quoted[i + 1] == '\\')) ++i;
+    result += quoted[i];
+  }
+  return result;
+}
 
 Log::Log(bool json, const std::string& level)
     : json_(json),

@@ -12,6 +12,9 @@ class logger;
 
 namespace convserve {
 
+// One line of valid UTF-8. Quotes and backslashes are left as they are, for people to read.
+std::string Printable(std::string_view text);
+
 // Writes one line to stderr for each event, whatever the text holds. Thread-safe.
 class Log {
  public:

@@ -1,23 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "kernels/runtime/runner.h"
-#include "kernels/tensor/error.h"
+#include "server/telemetry/code.h"
+#include "server/telemetry/model_meter.h"
 
 namespace convserve {
-
-// How a call ended. Empty if it succeeded.
-using Code = std::optional<ErrorCode>;
-
-// As gRPC spells it: "OK", "INVALID_ARGUMENT".
-std::string_view CodeName(Code code);
 
 // What is read afresh for each scrape.
 struct Readings {
@@ -37,17 +29,18 @@ struct Readings {
   Pool tensors;
   int64_t unread_bytes = 0;
   CacheStats store;
+  std::vector<ModelReading> models;
 };
 
-// Every metric, all there from the start. `method` is an index into `ops`. Thread-safe.
+// Every metric. All but the models' are there from the start. `method` is an index into `ops`.
+// Thread-safe.
 class Metrics {
  public:
   explicit Metrics(const std::vector<std::string>& ops);
   ~Metrics();
 
-  // Starts serving /metrics, and returns the port. `device` and `read` are used until Stop.
-  int Serve(const std::string& address, const Device& device, std::function<Readings()> read);
-  void Stop();
+  // In Prometheus's format.
+  std::string Text(const Device& device, const Readings& now) const;
 
   void CountCall(size_t method, Code code, Duration duration, int64_t received_bytes,
                  int64_t sent_bytes);

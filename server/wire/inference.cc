@@ -17,41 +17,20 @@ namespace {
 using Request = inference::ModelInferRequest;
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
 
-constexpr const char* kPlatform = "onnx_onnxv1";
-
-// What a class's text takes at most, and what sorting takes for each element of a sample.
+// What a class's text takes at most beside its label, and what sorting takes for each element of a
+// sample.
 constexpr int64_t kClassBytes = 80;
 constexpr int64_t kSortBytes = 16;
 
-struct Datatype {
-  const char* name;
-  inference::DataType config;
-};
-
 // In the order of DType.
-constexpr auto kDatatypes = std::to_array<Datatype>({{"FP32", inference::TYPE_FP32},
-                                                     {"FP16", inference::TYPE_FP16},
-                                                     {"BF16", inference::TYPE_BF16},
-                                                     {"INT8", inference::TYPE_INT8},
-                                                     {"UINT8", inference::TYPE_UINT8},
-                                                     {"INT32", inference::TYPE_INT32},
-                                                     {"INT64", inference::TYPE_INT64},
-                                                     {"BOOL", inference::TYPE_BOOL}});
-
-const Datatype& DatatypeOf(DType dtype) { return kDatatypes.at(static_cast<size_t>(dtype)); }
+constexpr auto kDatatypes =
+    std::to_array<const char*>({"FP32", "FP16", "BF16", "INT8", "UINT8", "INT32", "INT64", "BOOL"});
 
 template <typename Message>
 void Describe(const std::string& name, const TensorType& type, Message& message) {
   message.set_name(name);
-  message.set_datatype(DatatypeOf(type.dtype).name);
+  message.set_datatype(kDatatypes.at(static_cast<size_t>(type.dtype)));
   message.mutable_shape()->Add(type.shape.begin(), type.shape.end());
-}
-
-template <typename Message>
-void Configure(const Model::Port& port, bool batched, Message& message) {
-  message.set_name(port.name);
-  message.set_data_type(DatatypeOf(port.type.dtype).config);
-  message.mutable_dims()->Add(port.type.shape.begin() + (batched ? 1 : 0), port.type.shape.end());
 }
 
 // Other parameters are hints, but to ignore this one would leave the caller reading stale memory.
@@ -61,20 +40,19 @@ void RefuseSharedMemory(const std::string& field, const Parameters& parameters) 
   }
 }
 
-// In Triton 1 is the highest, and 0 means the default.
-Priority PriorityOf(const Parameters& parameters) {
-  const auto found = parameters.find("priority");
-  if (found == parameters.end()) return Priority::kNormal;
+// 0 if there is none of that name.
+uint64_t CountOf(const Parameters& parameters, const std::string& name) {
+  const auto found = parameters.find(name);
+  if (found == parameters.end()) return 0;
   const inference::InferParameter& given = found->second;
   if (!given.has_uint64_param() && !(given.has_int64_param() && given.int64_param() >= 0)) {
-    Refuse("the parameter priority must be an integer from 0 up");
+    Refuse("the parameter {} must be an integer from 0 up", name);
   }
-  const uint64_t level = given.has_uint64_param() ? given.uint64_param() : given.int64_param();
-  return level == 1 ? Priority::kHigh : level <= 2 ? Priority::kNormal : Priority::kLow;
+  return given.has_uint64_param() ? given.uint64_param() : given.int64_param();
 }
 
 TensorType DecodeType(const std::string& field, const Request::InferInputTensor& tensor) {
-  const auto* found = std::ranges::find(kDatatypes, tensor.datatype(), &Datatype::name);
+  const auto* found = std::ranges::find(kDatatypes, tensor.datatype());
   if (found == kDatatypes.end()) {
     Refuse("{}.datatype is {}; expected FP32, FP16, BF16, INT8, UINT8, INT32, INT64 or BOOL", field,
            Quoted(tensor.datatype()));
@@ -153,7 +131,7 @@ int64_t ClassesOf(const std::string& field, const Parameters& parameters) {
   return found->second.int64_param();
 }
 
-std::vector<Wanted> DecodeOutputs(const Request& request, const Model& model,
+std::vector<Wanted> DecodeOutputs(const Request& request, const Interface& interface,
                                   const std::vector<TensorType>& types) {
   std::vector<Wanted> outputs;
   for (size_t i = 0; request.outputs().empty() && i < types.size(); ++i) {
@@ -163,18 +141,19 @@ std::vector<Wanted> DecodeOutputs(const Request& request, const Model& model,
   for (const auto& output : request.outputs()) {
     const std::string field = fmt::format("outputs[{}]", Quoted(output.name()));
     RefuseSharedMemory(field, output.parameters());
-    const size_t index = FindPort("output", model.outputs(), output.name());
+    const size_t index = FindPort("output", interface.outputs, output.name());
     if (!seen.insert(index).second) Refuse("{} is asked for twice", field);
     const TensorType& type = types[index];
-    const int64_t scores = model.batched() ? type.row_elements() : type.elements();
+    const bool batch_axis = interface.batch_axis && !type.shape.empty();
+    const int64_t scores = batch_axis ? type.row_elements() : type.elements();
     outputs.push_back({index, type, std::min(ClassesOf(field, output.parameters()), scores),
-                       model.batched() ? type.batch() : 1});
+                       batch_axis ? type.batch() : 1});
   }
   return outputs;
 }
 
 // A tensor of BYTES, in which each text follows its length.
-std::string Classify(const Wanted& output, const std::byte* data) {
+std::string Classify(const Wanted& output, const Labels& labels, const std::byte* data) {
   std::string texts;
   for (int64_t row = 0; row < output.rows; ++row) {
     const TensorType type{output.type.dtype, {output.type.elements() / output.rows}};
@@ -185,12 +164,19 @@ std::string Classify(const Wanted& output, const std::byte* data) {
       return std::pair(std::isnan(scores[i]) ? HUGE_VAL : -scores[i], i);
     });
     for (const int64_t i : std::span(order).first(output.classes)) {
-      const std::string text = fmt::format("{:.{}f}:{}", scores[i], IsFloat(type.dtype) ? 6 : 0, i);
+      std::string text = fmt::format("{:.{}f}:{}", scores[i], IsFloat(type.dtype) ? 6 : 0, i);
+      if (const auto label = labels.find(i); label != labels.end()) text += ":" + label->second;
       const auto length = static_cast<uint32_t>(text.size());
       texts.append(reinterpret_cast<const char*>(&length), sizeof(length)).append(text);
     }
   }
   return texts;
+}
+
+int64_t LongestOf(const Labels& labels) {
+  int64_t longest = 0;
+  for (const auto& [index, label] : labels) longest = std::max<int64_t>(longest, std::ssize(label));
+  return longest;
 }
 
 }  // namespace
@@ -200,8 +186,10 @@ Decoded DecodeServerMetadata(inference::ServerMetadataRequest& /*request*/,
   inference::ServerMetadataResponse response;
   response.set_name("convserve");
   response.set_version(CONVSERVE_VERSION);
-  response.add_extensions("classification");
-  response.add_extensions("model_configuration");
+  for (const char* extension : {"classification", "model_configuration", "model_repository",
+                                "schedule_policy", "statistics"}) {
+    response.add_extensions(extension);
+  }
   return Answer(response);
 }
 
@@ -217,68 +205,71 @@ Decoded DecodeModelReady(inference::ModelReadyRequest& request, Resources& resou
 }
 
 Decoded DecodeModelMetadata(inference::ModelMetadataRequest& request, Resources& resources) {
-  const Models::Entry& entry = resources.models.Find(request.name(), request.version());
+  resources.subject.model = request.name().substr(0, Subject::kLongest);
+  const auto version = resources.models.Find(request.name(), request.version());
   inference::ModelMetadataResponse response;
   response.set_name(request.name());
-  response.add_versions(entry.version);
-  response.set_platform(kPlatform);
-  for (const auto& [name, type] : entry.model->inputs())
-    Describe(name, type, *response.add_inputs());
-  for (const auto& [name, type] : entry.model->outputs()) {
-    Describe(name, type, *response.add_outputs());
+  const auto& versions = resources.models.Entry(request.name()).versions;
+  for (auto other = versions.rbegin(); other != versions.rend(); ++other) {
+    if (request.version().empty() || other->second == version) {
+      response.add_versions(other->second->version);
+    }
   }
+  response.set_platform(version->config.platform());
+  const Interface& interface = version->interface;
+  for (const auto& port : interface.inputs) Describe(port.name, port.type, *response.add_inputs());
+  for (const auto& port : interface.outputs)
+    Describe(port.name, port.type, *response.add_outputs());
   return Answer(response);
 }
 
 Decoded DecodeModelConfig(inference::ModelConfigRequest& request, Resources& resources) {
-  const Model& model = *resources.models.Find(request.name(), request.version()).model;
+  resources.subject.model = request.name().substr(0, Subject::kLongest);
   inference::ModelConfigResponse response;
-  inference::ModelConfig& config = *response.mutable_config();
-  config.set_name(request.name());
-  config.set_platform(kPlatform);
-  config.set_max_batch_size(model.batched() ? resources.max_batch : 0);
-  for (const auto& port : model.inputs()) Configure(port, model.batched(), *config.add_input());
-  for (const auto& port : model.outputs()) Configure(port, model.batched(), *config.add_output());
+  *response.mutable_config() = resources.models.Find(request.name(), request.version())->config;
+  response.mutable_config()->set_name(request.name());
   return Answer(response);
 }
 
 Decoded DecodeModelInfer(Request& request, Resources& resources) {
-  resources.subject.model = request.model_name().substr(0, Subject::kLongest);
   resources.subject.id = request.id().substr(0, Subject::kLongest);
-  resources.subject.priority = PriorityOf(request.parameters());
-  const Models::Entry& entry = resources.models.Find(request.model_name(), request.model_version());
-  const Model& model = *entry.model;
+  const ModelVersion& version =
+      ChooseVersion(request.model_name(), request.model_version(), resources);
+  const Interface& interface = version.interface;
+  resources.subject.queueing = QueueingOf(version.config, CountOf(request.parameters(), "priority"),
+                                          CountOf(request.parameters(), "timeout"));
   Work work;
-  const auto bound = BindModel(model, DecodeInputs(request), resources, work);
+  const auto bound = BindModel(version, DecodeInputs(request), resources, work);
   if (!bound) return std::nullopt;
   const std::vector<TensorType>& types = *bound;
   for (const TensorType& type : types) work.reply_bytes += type.bytes();
 
   inference::ModelInferResponse header;
   header.set_model_name(request.model_name());
-  header.set_model_version(entry.version);
+  header.set_model_version(version.version);
   header.set_id(request.id());
   work.reply_bytes += 2 * std::ssize(request.id());
-  std::vector<Wanted> outputs = DecodeOutputs(request, model, types);
+  std::vector<Wanted> outputs = DecodeOutputs(request, interface, types);
   for (const auto& [index, type, classes, rows] : outputs) {
     auto& message = *header.add_outputs();
-    const Shape top = model.batched() ? Shape{rows, classes} : Shape{classes};
-    Describe(model.outputs()[index].name, classes == 0 ? type : TensorType{type.dtype, top},
-             message);
+    const Interface::Port& port = interface.outputs[index];
+    const Shape top = interface.batch_axis ? Shape{rows, classes} : Shape{classes};
+    Describe(port.name, classes == 0 ? type : TensorType{type.dtype, top}, message);
     if (classes == 0) continue;
     message.set_datatype("BYTES");
-    work.reply_bytes += 2 * rows * classes * kClassBytes +
+    work.reply_bytes += 2 * rows * classes * (kClassBytes + LongestOf(port.labels)) +
                         type.elements() / std::max<int64_t>(rows, 1) * kSortBytes;
   }
   CheckOutputBytes(work.reply_bytes);
-  work.encode = [header = Reply(header), outputs = std::move(outputs)](
+  work.encode = [header = Reply(header), outputs = std::move(outputs), &interface](
                     std::span<const Buffer> buffers, const v1::Stats& /*stats*/) {
     Reply reply = header;
     for (const Wanted& output : outputs) {
       const Buffer& bytes = buffers[output.index];
       reply.Add(inference::ModelInferResponse::kRawOutputContentsFieldNumber,
-                output.classes > 0 ? Reply(Classify(output, bytes.get()))
-                                   : Reply(bytes, output.type.bytes()));
+                output.classes > 0
+                    ? Reply(Classify(output, interface.outputs[output.index].labels, bytes.get()))
+                    : Reply(bytes, output.type.bytes()));
     }
     return reply;
   };

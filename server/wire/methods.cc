@@ -7,6 +7,7 @@
 #include "kernels/tensor/error.h"
 #include "server/wire/inference.h"
 #include "server/wire/ops.h"
+#include "server/wire/repository.h"
 #include "server/wire/run.h"
 #include "server/wire/tensor.h"
 
@@ -111,6 +112,14 @@ constexpr auto kMethods = std::to_array<Method>({
      Parse<inference::ModelConfigRequest, DecodeModelConfig>, false},
     {"/inference.GRPCInferenceService/ModelInfer", "model_infer",
      Parse<inference::ModelInferRequest, DecodeModelInfer>},
+    {"/inference.GRPCInferenceService/ModelStatistics", "model_statistics",
+     Parse<inference::ModelStatisticsRequest, DecodeStatistics>, false},
+    {"/inference.GRPCInferenceService/RepositoryIndex", "repository_index",
+     Parse<inference::RepositoryIndexRequest, DecodeIndex>, false},
+    {"/inference.GRPCInferenceService/RepositoryModelLoad", "repository_model_load",
+     Parse<inference::RepositoryModelLoadRequest, DecodeLoad>, false},
+    {"/inference.GRPCInferenceService/RepositoryModelUnload", "repository_model_unload",
+     Parse<inference::RepositoryModelUnloadRequest, DecodeUnload>, false},
 });
 
 }  // namespace

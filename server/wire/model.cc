@@ -34,37 +34,50 @@ std::optional<Input> InIntegers(const std::string& name, const Input& input, DTy
 
 }  // namespace
 
-size_t FindPort(std::string_view what, const std::vector<Model::Port>& ports,
-                const std::string& name) {
-  const auto found = std::ranges::find(ports, name, &Model::Port::name);
-  if (found != ports.end()) return found - ports.begin();
-  std::vector<std::string> names;
-  names.reserve(ports.size());
-  for (const Model::Port& port : ports) names.push_back(Quoted(port.name));
-  Refuse("the model has no {} {}; it has {}", what, Quoted(name), fmt::join(names, ", "));
+const ModelVersion& ChooseVersion(const std::string& name, const std::string& version,
+                                  const Resources& resources) {
+  Subject& subject = resources.subject;
+  subject.model = name.substr(0, Subject::kLongest);
+  subject.meter = resources.models.Entry(name).meter;
+  subject.version = resources.models.Find(name, version);
+  subject.meter = subject.version->meter;
+  return *subject.version;
 }
 
-std::optional<std::vector<TensorType>> BindModel(const Model& model,
+size_t FindPort(std::string_view what, const std::vector<Interface::Port>& ports,
+                const std::string& name) {
+  const auto found = std::ranges::find(ports, name, &Interface::Port::name);
+  if (found != ports.end()) return found - ports.begin();
+  Refuse("the model has no {} {}; it has {}", what, Quoted(name), Names(ports));
+}
+
+std::optional<std::vector<TensorType>> BindModel(const ModelVersion& version,
                                                  const std::map<std::string, Input>& inputs,
                                                  const Resources& resources, Work& work) {
+  const Model& model = *version.model;
+  const Interface& interface = version.interface;
   Model::Overrides overrides;
   for (const auto& [name, given] : inputs) {
     const std::optional<TensorType> type = model.DefaultOf(name);
     if (!type) {
-      FindPort("input", model.inputs(), name);
+      FindPort("input", interface.inputs, name);
       continue;
     }
     const std::optional<Input> input = InIntegers(name, given, type->dtype, resources);
     if (!input || !resources.Affords(input->type.bytes())) return std::nullopt;
-    overrides[name] = MakeConstant(input->type, *input->bytes);
+    const bool scalar = type->shape.empty() && input->type.shape == Shape{1};
+    overrides[name] =
+        MakeConstant(scalar ? TensorType{input->type.dtype} : input->type, *input->bytes);
   }
   std::vector<TensorType> types;
-  for (const auto& [name, type] : model.inputs()) {
+  for (const Interface::Port& port : interface.inputs) {
+    const std::string& name = port.name;
+    const TensorType& type = port.type;
     const auto found = inputs.find(name);
     if (found == inputs.end()) Refuse("input {} is missing: {}", Quoted(name), ToString(type));
     const std::optional<Input> input = InIntegers(name, found->second, type.dtype, resources);
     if (!input) return std::nullopt;
-    types.push_back(input->type);
+    types.push_back(port.Inward(input->type));
     work.request_bytes += std::ssize(*work.inputs.emplace_back(input->bytes));
   }
   std::optional<Model::Program> compiled = model.Compile(types, overrides, resources.may_compile);
@@ -77,6 +90,9 @@ std::optional<std::vector<TensorType>> BindModel(const Model& model,
   }
   work.graph = std::move(program.graph);
   work.rows = program.rows;
+  if (interface.batch_axis) resources.subject.samples = types[0].batch();
+  for (size_t i = 0; TensorType & type : program.outputs)
+    type = interface.outputs[i++].Outward(type);
   return std::move(program.outputs);
 }
 

@@ -49,13 +49,14 @@ Decoded RunGraph(v1::Graph& message, const std::map<std::string, Input>& inputs,
   return work;
 }
 
-Decoded RunModel(const Model& model, const std::map<std::string, Input>& inputs, bool as_numbers,
-                 const Resources& resources) {
+Decoded RunModel(const ModelVersion& version, const std::map<std::string, Input>& inputs,
+                 bool as_numbers, const Resources& resources) {
   Work work;
-  const auto types = BindModel(model, inputs, resources, work);
+  resources.subject.queueing = QueueingOf(version.config, 0, 0);
+  const auto types = BindModel(version, inputs, resources, work);
   if (!types) return std::nullopt;
   std::vector<std::string> names;
-  for (const Model::Port& output : model.outputs()) names.push_back(output.name);
+  for (const Model::Port& output : version.interface.outputs) names.push_back(output.name);
   SetReply(work, std::move(names), *types, as_numbers);
   return work;
 }
@@ -66,10 +67,19 @@ void Describe(const Model::Port& port, v1::TensorSpec& spec) {
   spec.mutable_shape()->Add(port.type.shape.begin(), port.type.shape.end());
 }
 
+void Describe(const ModelVersion& version, v1::Model& message) {
+  message.set_version(version.version);
+  message.set_batched(version.model->batched());
+  message.set_unbatched_reason(version.model->unbatched());
+  for (const auto& port : version.interface.inputs) Describe(port, *message.add_inputs());
+  for (const auto& port : version.interface.outputs) Describe(port, *message.add_outputs());
+}
+
 }  // namespace
 
 Decoded DecodeRun(v1::RunRequest& request, Resources& resources) {
-  resources.subject.model = request.model().substr(0, Subject::kLongest);
+  const ModelVersion* version =
+      request.has_model() ? &ChooseVersion(request.model(), request.version(), resources) : nullptr;
   if (request.inputs().size() > kMaxNodes) {
     Refuse("the call has {} inputs; the limit is {}", request.inputs().size(), kMaxNodes);
   }
@@ -79,25 +89,25 @@ Decoded DecodeRun(v1::RunRequest& request, Resources& resources) {
     as_numbers |= !tensor.values().empty();
     inputs[name] = DecodeInput(fmt::format("inputs[{}]", Quoted(name)), tensor, resources.store);
   }
-  if (request.has_model()) {
-    return RunModel(*resources.models.Find(request.model()).model, inputs, as_numbers, resources);
-  }
+  if (version != nullptr) return RunModel(*version, inputs, as_numbers, resources);
   if (!request.has_graph()) Refuse("the call has neither a graph nor a model");
+  if (!request.version().empty()) Refuse("version is set, but only a model has versions");
   return RunGraph(*request.mutable_graph(), inputs, as_numbers, resources);
 }
 
 Decoded DecodeListModels(v1::ListModelsRequest& /*request*/, Resources& resources) {
   v1::ListModelsResponse response;
-  for (const auto& [name, entry] : resources.models.entries()) {
-    v1::Model& message = *response.add_models();
-    message.set_name(name);
-    message.set_version(entry.version);
-    message.set_error(entry.error);
-    if (!entry.model) continue;
-    message.set_batched(entry.model->batched());
-    message.set_unbatched_reason(entry.model->unbatched());
-    for (const Model::Port& port : entry.model->inputs()) Describe(port, *message.add_inputs());
-    for (const Model::Port& port : entry.model->outputs()) Describe(port, *message.add_outputs());
+  for (const auto& [name, entry] : resources.models.entries) {
+    google::protobuf::RepeatedPtrField<v1::Model> rows;
+    for (const auto& [number, version] : entry->versions) Describe(*version, *rows.Add());
+    for (const auto& [version, error] : entry->refusals) {
+      v1::Model& row = *rows.Add();
+      row.set_version(version);
+      row.set_error(error);
+    }
+    for (v1::Model& row : rows) row.set_name(name);
+    v1::Model& message = *response.add_models() = rows[0];
+    *message.mutable_versions() = std::move(rows);
   }
   return Answer(response);
 }

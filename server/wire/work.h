@@ -12,8 +12,7 @@
 #include "convserve/v1/convserve.pb.h"
 #include "kernels/graph/graph.h"
 #include "kernels/tensor/error.h"
-#include "server/models/models.h"
-#include "server/scheduler/caller.h"
+#include "server/models/repository.h"
 #include "server/wire/reply.h"
 #include "server/wire/tensor_store.h"
 
@@ -25,7 +24,11 @@ struct Subject {
 
   std::string model;
   std::string id;
-  Priority priority = Priority::kNormal;
+  Queueing queueing = {};
+  // What a call that runs a model has found. Without a version, the meter is the name's.
+  std::shared_ptr<const ModelVersion> version = nullptr;
+  std::shared_ptr<ModelMeter> meter = nullptr;
+  int64_t samples = 1;
 };
 
 // What decoding may look up or change.
@@ -34,8 +37,8 @@ struct Resources {
   const Models& models;
   Subject& subject;
   int64_t folded_bytes = 0;  // the most that nodes which read only constants may make
-  int64_t max_batch = 1;
-  bool may_compile = true;
+  bool model_control = false;
+  bool may_compile = true;  // or do other slow work
 
   // Whether decoding may go on to rewrite this many bytes.
   bool Affords(int64_t bytes) const {
@@ -61,6 +64,7 @@ struct Work {
     std::string fault;
   };
   std::vector<Check> checks = {};
+  std::optional<Repository::Order> order = {};  // to be carried out before the reply
 
   // Refuses a call that has failed a check.
   Reply Finish(std::span<const Buffer> outputs, const v1::Stats& stats) const {

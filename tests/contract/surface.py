@@ -19,8 +19,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 PROTO = Path(__file__).parents[2] / "proto"
 BASELINE = Path(__file__).with_name("baseline.txt")
-# Their values depend on the build and the machine.
-OPEN_LABELS = {"version", "device"}
+# Some metrics exist only for a model.
+SERVER_FLAGS = ["--models", Path(__file__).parents[1] / "fuzz/onnx"]
+# Their values depend on the build, the machine and the models.
+OPEN_LABELS = {"version", "device", "model"}
 
 
 def type_facts(scope, messages, enums):
@@ -81,8 +83,6 @@ def command_facts(binaries, *command):
 
 def metric_facts(exposition):
     for family in text_string_to_metric_families(exposition):
-        if family.name.startswith("exposer_"):  # The library's own, and so no promise of ours.
-            continue
         name = family.name + "_total" * (family.type == "counter")
         yield f"metric {name}: {family.type}"
         for sample in family.samples:
@@ -111,10 +111,10 @@ def promised():
 
 
 def extend_baseline():
-    sys.path.append(str(Path(__file__).parents[1]))
+    sys.path.insert(0, str(Path(__file__).parents[1]))
     from conftest import BIN, Server
 
-    server = Server()
+    server = Server(*SERVER_FLAGS)
     try:
         added = all_facts(BIN, server) - promised()
     finally:

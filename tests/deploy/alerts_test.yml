@@ -102,3 +102,28 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: c}
             exp_annotations: {summary: "c found no GPU. If that is right, give it --device cpu."}
+
+  - name: a refused release, a model that takes other inputs than before, and one that breaks at times
+    interval: 1m
+    input_series:
+      - {series: 'convserve_model_refusals{instance="a", model="refused"}', values: 1x20}
+      - {series: 'convserve_model_refusals{instance="a", model="good"}', values: 0x20}
+      - {series: 'convserve_model_requests_total{model="good", code="OK"}', values: 0+60x20}
+      - {series: 'convserve_model_requests_total{model="good", code="INVALID_ARGUMENT"}', values: 0+20x20}
+      - {series: 'convserve_model_requests_total{model="changed", code="INVALID_ARGUMENT"}', values: 0+60x20}
+      - {series: 'convserve_model_requests_total{model="flaky", code="OK"}', values: 0+60x20}
+      - {series: 'convserve_model_requests_total{model="flaky", code="INTERNAL"}', values: 0+2x20}
+    alert_rule_test:
+      - alertname: ConvserveModelRefused
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: refused}
+            exp_annotations:
+              summary: A version or the config of refused is refused. See convserve models.
+      - alertname: ConvserveModelFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: page, model: changed}
+            exp_annotations: {summary: Calls to changed fail. The log has the cause.}
+          - exp_labels: {severity: page, model: flaky}
+            exp_annotations: {summary: Calls to flaky fail. The log has the cause.}

@@ -2,7 +2,7 @@
 # What `convserve-server` and `scripts/run` mean in a page's examples: replace the page's server by
 # one with these flags, on the page's ports, and return once it listens.
 set -euo pipefail
-case ${1:-} in -h | --help | --version) exec "$PAGE_SERVER" "$@" ;; esac
+case " $* " in *" -h "* | *" --help "* | *" --version "* | *" --check "*) exec "$PAGE_SERVER" "$@" ;; esac
 
 [[ ! -f $PAGE_STATE/pid ]] || kill "$(<"$PAGE_STATE/pid")"
 log=$(mktemp --tmpdir="$PAGE_STATE")

@@ -68,7 +68,18 @@ def test_the_override_adds_a_gpu(services):
     assert (services["convserve"]["build"]["target"], server["build"]["target"]) == ("cpu", "gpu")
     assert server["image"] != services["convserve"]["image"]
     assert server["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
-    assert server["environment"] == {"CONVSERVE_DEVICE": "cuda"}
+    assert server["environment"] == services["convserve"]["environment"] | {
+        "CONVSERVE_DEVICE": "cuda"
+    }
+
+
+def test_the_server_polls_the_checkouts_models_or_another_folder(services, start_server):
+    settings = services["convserve"]["environment"]
+    folder = mounted(services["convserve"], settings["CONVSERVE_MODELS"])
+    assert folder == ROOT / "models"
+    assert mounted(configuration(MODELS="/srv/m")["convserve"], "/models") == Path("/srv/m")
+    assert "CONVSERVE_MODEL_POLL" in settings
+    assert start_server(env=settings | {"CONVSERVE_MODELS": str(folder)}).stop() == 0
 
 
 def test_the_demo_load_and_prometheus_find_the_server(services):
@@ -134,7 +145,10 @@ def test_an_image_runs_as_a_numbered_user(target):
     assert re.fullmatch(r"[1-9]\d*:[1-9]\d*", dict(STAGES[target])["USER"])
 
 
-def test_the_build_context_holds_what_cmake_needs(tmp_path):
+@pytest.mark.parametrize("more", [[], ["-DCONVSERVE_SERVICE=OFF"]])
+def test_the_build_context_holds_what_cmake_needs(tmp_path, more):
     REPLAY["copy_context"](tmp_path / "context")
     command = ["cmake", "--preset", "release", "-DCONVSERVE_TESTS=OFF", "-DCONVSERVE_CUDA=OFF"]
-    subprocess.run(command, cwd=tmp_path / "context", env={"PATH": os.environ["PATH"]}, check=True)
+    subprocess.run(
+        command + more, cwd=tmp_path / "context", env={"PATH": os.environ["PATH"]}, check=True
+    )

@@ -60,11 +60,26 @@ def test_the_pod_has_a_gpu_the_images_ports_and_time_to_drain():
     assert POD["spec"]["terminationGracePeriodSeconds"] > int(pause) + int(drain)
 
 
-def test_the_server_takes_the_pods_flags_and_answers_its_probes(start_server):
-    server = start_server(*CONTAINER["args"], "--device=cpu")
+def test_the_pod_mounts_its_models():
+    (volume,) = POD["spec"]["volumes"]
+    claim = MANIFESTS["PersistentVolumeClaim"]["metadata"]["name"]
+    assert volume["persistentVolumeClaim"]["claimName"] == claim
+    (mount,) = CONTAINER["volumeMounts"]
+    assert (mount["name"], mount["mountPath"]) == (volume["name"], FLAGS["--models"])
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_the_server_takes_the_pods_flags_and_answers_its_probes(start_server, tmp_path, broken):
+    if broken:
+        (tmp_path / "m.onnx").touch()
+    (threads,) = CONTAINER["env"]
+    assert threads["valueFrom"]["resourceFieldRef"]["resource"] == "requests.cpu"
+    flags = [*CONTAINER["args"], "--device=cpu", "--models", tmp_path]
+    server = start_server(*flags, env={threads["name"]: "3"})
+    assert "(3 threads" in server.log()
     with grpc.insecure_channel(server.address) as channel:
         for probe in ["startupProbe", "readinessProbe", "livenessProbe"]:
             assert CONTAINER[probe]["grpc"]["port"] == PORTS["grpc"]
             request = health_pb2.HealthCheckRequest(service=CONTAINER[probe]["grpc"].get("service"))
             reply = health_pb2_grpc.HealthStub(channel).Check(request, timeout=60)
-            assert reply.status == reply.SERVING
+            assert (reply.status == reply.SERVING) == (not broken or probe != "readinessProbe")

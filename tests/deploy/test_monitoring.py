@@ -12,13 +12,17 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
+import numpy as np
 import pytest
 import yaml
+
+import convserve
 
 from ..conftest import PATIENCE_SECONDS, Server, environment
 from .pages import PAGES, ROOT, blocks, free_ports
 
 DEPLOY = ROOT / "deploy"
+MODEL = "tests/fuzz/onnx/view_by_size.onnx"
 DASHBOARD_FILE = DEPLOY / "grafana/dashboards/convserve.json"
 DASHBOARD = json.loads(DASHBOARD_FILE.read_text())
 PANELS = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
@@ -47,11 +51,22 @@ class Prometheus:
     def has_seen_the_load(self):
         errors = 'rate(convserve_requests_total{code="INVALID_ARGUMENT"}[1m])'
         calls = 'rate(convserve_requests_total{code="OK"}[1m])'
-        both = f"sum by (instance) ({calls}) > 0 and on () sum({errors}) > 0"
+        by_model = 'rate(convserve_model_requests_total{code!="OK"}[1m])'
+        both = f"sum by (instance) ({calls}) > 0 and on () sum({errors}) * sum({by_model}) > 0"
         try:
             return len(self.query(both)) == len(self.replicas)
         except URLError:  # It is still starting.
             return False
+
+
+def call_the_model(server):
+    with convserve.Client(server.address) as client:
+        (model,) = client.models()
+        inputs = {one.name: np.ones(np.abs(one.shape), one.dtype) for one in model.inputs}
+        for _ in range(5):
+            client.run("m", inputs)
+        with pytest.raises(convserve.Error):
+            client.run("m", {})
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +83,11 @@ def prometheus(cleanup, tmp_path_factory, binaries):
         cleanup.callback(process.terminate)
         return process
 
-    servers = [Server("--device=cpu"), Server("--device=cpu")]
+    models = tmp_path_factory.mktemp("models")
+    for version, content in enumerate([(ROOT / MODEL).read_bytes(), b""]):
+        (models / f"m/{version}").mkdir(parents=True)
+        (models / f"m/{version}/model.onnx").write_bytes(content)
+    servers = [Server("--device=cpu", "--models", models) for _ in range(2)]
     for server in servers:
         cleanup.callback(server.stop)
     replicas = {server.metrics_url.split("/")[2] for server in servers}
@@ -90,6 +109,7 @@ def prometheus(cleanup, tmp_path_factory, binaries):
     started = Prometheus(port, replicas)
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not started.has_seen_the_load():
+        call_the_model(servers[0])
         assert all(process.poll() is None for process in processes)
         assert time.monotonic() < deadline, "Prometheus saw no load"
         time.sleep(0.5)

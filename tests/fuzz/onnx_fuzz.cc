@@ -13,16 +13,17 @@
 namespace convserve {
 namespace {
 
-void Load(const std::string& bytes) {
-  static const std::array kRunners = {
-      std::make_unique<Runner>(cpu::MakeBackend(1), DeviceLimits{1 << 18, 1 << 18})};
+void LoadModel(const std::string& bytes) {
+  static Engine engine(
+      std::make_shared<Device>(cpu::MakeBackend(1), DeviceLimits{1 << 18, 1 << 18}), 1, {});
   // The passes that only a GPU asks for run too.
   const ModelSettings settings{.budget = {1 << 20},
                                .precision = static_cast<Precision>(bytes.size() % 3),
                                .picture_depth = [](DType, int64_t) { return int64_t{4}; }};
   std::istringstream file(bytes);
   // Nothing can lie under /dev/null, so no external weights are found.
-  const Model model(file, "/dev/null/model.onnx", settings, kRunners);
+  const Model model(onnx::ReadNetwork(file, {"/dev/null/model.onnx", settings.budget.total}),
+                    settings, engine);
 
   std::vector<TensorType> types;
   for (const Model::Port& input : model.inputs()) {
@@ -38,7 +39,7 @@ void Load(const std::string& bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   google::protobuf::SetLogHandler(nullptr);
   try {
-    convserve::Load({reinterpret_cast<const char*>(data), size});
+    convserve::LoadModel({reinterpret_cast<const char*>(data), size});
   } catch (const convserve::Error& error) {
     if (error.code() != convserve::ErrorCode::kInvalidArgument) throw;
   }

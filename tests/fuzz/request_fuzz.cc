@@ -35,19 +35,24 @@ void Compute(const wire::Work& work, std::vector<Buffer>& outputs) {
   if (work.rows > 0) runner.Run(*work.graph, {&piece, 1});
 }
 
+std::shared_ptr<const Models> LoadedModels() {
+  static const Log log(false, "error");
+  static Engine engine(
+      std::make_shared<Device>(cpu::MakeBackend(1), DeviceLimits{1 << 20, 1 << 20}), 1, {});
+  static Repository repository({CONVSERVE_MODELS}, {.budget = {1 << 20}}, engine, log);
+  if (repository.snapshot()->entries.empty()) repository.Start();
+  return repository.snapshot();
+}
+
 void Answer(const wire::Method& method, const char* data, int size) {
   ArrayInputStream scanned(data, size);
   wire::CheckGrowth(method, scanned, wire::kMostGrowth * size);
 
   ArrayInputStream parsed(data, size);
   TensorStore store(1 << 20);
-  static const Models models = [] {
-    Models loaded;
-    loaded.Load(CONVSERVE_MODELS, {.budget = {1 << 20}}, {});
-    return loaded;
-  }();
+  const std::shared_ptr<const Models> models = LoadedModels();
   wire::Subject subject;
-  wire::Resources resources{store, models, subject, kLargestComputed};
+  wire::Resources resources{store, *models, subject, kLargestComputed, true};
   const wire::Decoded decoded = method.decode(parsed, resources);
   if (!decoded) throw Error(ErrorCode::kInternal, "it was allowed to compile, and did not");
   const wire::Work& work = *decoded;

@@ -103,6 +103,7 @@ def client(kit, serve, tmp_path_factory):
     for path in [outside / "secret", folder / "weights/all"]:
         path.write_bytes(weights)
     (folder / "weights/half").write_bytes(weights[:2000])
+    (folder / "weights/pointer").write_text("version https://git-lfs.github.com/spec/v1\n")
     (folder / "link").symlink_to(outside / "secret")
     os.mkfifo(folder / "pipe.onnx")
 
@@ -120,7 +121,6 @@ def client(kit, serve, tmp_path_factory):
         "._good": b"\0\5\26\7",
         "versions/9/model": b"older",
         "versions/10/model": good,
-        "versions/latest/model": b"no number",
         "unversioned/model": good,
         "twice": good,
         "twice/1/model": good,
@@ -135,6 +135,7 @@ def client(kit, serve, tmp_path_factory):
         "too_long": chain(kit, 100_001),
         "external": with_weights_in(kit, "weights/all"),
         "external_short": with_weights_in(kit, "weights/half"),
+        "external_pointer": with_weights_in(kit, "weights/pointer"),
         "external_absent": with_weights_in(kit, "weights/none"),
         "external_up": with_weights_in(kit, "weights/../../secret"),
         "external_absolute": with_weights_in(kit, outside / "secret"),
@@ -161,14 +162,14 @@ def refusal(client, name, inputs, code=grpc.StatusCode.INVALID_ARGUMENT):
 
 REASONS = {name: parts for name, (_, *parts) in REFUSED.items()} | {
     "truncated": ["cut short"],
-    "pointer": ["not an ONNX model"],
+    "pointer": ["a Git LFS pointer"],
+    "external_pointer": ['"weights/pointer" is a Git LFS pointer'],
     "line\nbreak": ["empty"],
     "\\377": ["not UTF-8"],
     "latin_node": ["we lack this op"],
     "latin_input": ["not UTF-8"],
     "pipe": ["cannot be read"],
     "emptied": ['"emptied/3/model.onnx" cannot be read'],
-    "unversioned": ['"unversioned/1/model.onnx" cannot be read'],
     "twice": ["two models of this name"],
     "old": ["opset is 6"],
     "too_long": ["100001 nodes; the limit is 100000"],
@@ -190,7 +191,7 @@ def test_a_refused_model_gives_its_reason(client, listing, name):
 
 def test_the_others_are_served_and_each_has_one_log_line(client, listing):
     assert listing.keys() - REASONS.keys() == {
-        *("good", "listed", "versions", "external", "cached"),
+        *("good", "listed", "versions", "unversioned", "external", "cached"),
         *("longest", "two_inputs", "pictures", "mixing"),
     }
     lines = client.server.log().splitlines()
@@ -253,7 +254,7 @@ def test_calls_to_a_model_exported_at_batch_1_share_a_batch(kit, serve):
 
 def test_a_model_that_cannot_fit_the_memory_limit_fails_at_load(kit, serve):
     models = {
-        "weights": "(float[1,1024] x, float[640,1024] W) => (float[1,640] y) "
+        "weights": "(float[1,1024] x, float[1280,1024] W) => (float[1,1280] y) "
         "{ y = Gemm<transB=1>(x, W) }",
         "intermediates": "(float[1,1,128,128] x, float[64,1,1,1] W) => (float[1,64,1,1] y) "
         "{ a = Conv(x, W) y = GlobalMaxPool(a) }",
@@ -263,4 +264,4 @@ def test_a_model_that_cannot_fit_the_memory_limit_fails_at_load(kit, serve):
     errors = {model.name: model.error for model in client.models()}
     assert not errors.pop("small")
     for error in errors.values():
-        assert "set by --memory-limit, are 2 MiB and 2 MiB" in error
+        assert "set by --memory-limit, are 2 MiB and 4 MiB" in error

@@ -2,9 +2,6 @@
 scripts/install-python makes."""
 
 import queue
-import subprocess
-import urllib.request
-from pathlib import Path
 
 import grpc
 import pytest
@@ -13,21 +10,10 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-HERE = Path(__file__).parent
+from .folders import scrape
+from .folders import triton as check
+
 SERVICE = "inference.GRPCInferenceService"
-
-
-def check(name, server):
-    python = HERE.parents[1] / "build/triton-venv/bin/python"
-    command = [python, HERE / "triton_client.py", name, server.address]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, result.stderr
-
-
-def metrics(server):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(server.metrics_url) as page:
-        return page.read().decode().lower().splitlines()
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +24,9 @@ def models(kit):
             "{ relu = Relu(x) half = Cast<to=10>(x) }"
         ),
         "whole": kit.model("(float[2,3] x) => (float[1,6] y) { y = Flatten<axis=0>(x) }"),
-        "broken": b"\x3a\x7f",
+        "vector": kit.model("(float[4] x) => (float[4] y) { y = Relu(x) }"),
+        "scaled": kit.model("(float[2] x, float by) => (float[2] y) { y = Mul(x, by) }"),
+        "pair/8/model": b"\x3a\x7f",
     }
 
 
@@ -56,14 +44,16 @@ def test_tritonclient(server, name):
 
 def test_a_failure_is_logged_with_its_model_and_the_callers_id(server):
     check("named", server)
-    server.wait_for_log('caller_id="order-7" op="model_infer" model="pair" .*INVALID_ARGUMENT')
+    server.wait_for_log(
+        'caller_id="order-7" op="model_infer" model="pair" version="7" .*INVALID_ARGUMENT'
+    )
 
 
 def test_calls_need_the_token_and_are_counted(serve, models, tmp_path):
     (tmp_path / "token").write_text("secret")
     server = serve(models, "--token-file", tmp_path / "token").server
     check("token", server)
-    lines = metrics(server)
+    lines = scrape(server).lower().splitlines()
     for code in ["ok", "unauthenticated"]:
         assert f'convserve_requests_total{{code="{code}",op="model_infer"}} 1' in lines
     assert 'convserve_batch_size_count{op="model_infer"} 1' in lines
@@ -75,7 +65,7 @@ def test_a_draining_server_is_live_but_not_ready(serve, models):
     with grpc.insecure_channel(server.address) as channel:
         held = channel.stream_unary(f"/{SERVICE}/ServerMetadata").future(iter(requests.get, None))
         try:
-            while 'convserve_memory_bytes{pool="receive"} 0' in metrics(server):
+            while 'convserve_memory_bytes{pool="receive"} 0' in scrape(server).splitlines():
                 assert not held.done()
             server.process.terminate()
             server.wait_for_log("draining 1 calls")

@@ -13,4 +13,10 @@ if(CONVSERVE_SERVICE)
   target_link_libraries(server_test PRIVATE
     convserve_process convserve_cuda convserve_test_support GTest::gtest_main)
   add_test(NAME server COMMAND server_test --gtest_brief=1)
+
+  # Computes on one thread, where OpenMP starts none, so it can run under TSan too.
+  add_executable(swap_test models/swap_test.cc)
+  target_link_libraries(swap_test PRIVATE
+    convserve_cpu convserve_models convserve_onnx_proto GTest::gtest_main)
+  add_test(NAME swap COMMAND swap_test --gtest_brief=1)
 endif()

@@ -24,6 +24,7 @@ struct Stats {
   double upload_seconds;
   double compute_seconds;
   double download_seconds;
+  std::string model_version = {};  // the one that answered, if the call ran a model
 };
 
 struct Result {
@@ -53,8 +54,10 @@ struct Model {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   bool batched;
-  std::string error;  // why it is not served, or empty
+  std::string error;  // why no version serves, or empty
   std::string unbatched_reason;
+  // Each version that serves, from the highest, and then each refusal, with its `error`.
+  std::vector<Model> versions = {};
 };
 
 struct ServerInfo {
@@ -93,7 +96,8 @@ class Client {
   [[nodiscard]] Client WithPriority(Priority priority) const;
 
   ServerInfo Info(Timeout timeout = {}) const;
-  // Whether the server takes work: false while it starts or stops.
+  // Whether the server is ready: false while it starts or stops, or lacks a model that it began
+  // with.
   bool Health(Timeout timeout = {}) const;
 
   // Stores `tensor`, and returns it with its id. Calls send that id in place of the bytes, and
@@ -118,6 +122,9 @@ class Client {
   // The server's models, by name, with those that failed to load.
   std::vector<Model> Models(Timeout timeout = {}) const;
   RunResult Run(const std::string& model, const NamedTensors& inputs, Timeout timeout = {}) const;
+  // An empty version means the highest that serves, as in Run.
+  RunResult RunVersion(const std::string& model, const std::string& version,
+                       const NamedTensors& inputs, Timeout timeout = {}) const;
 
  private:
   std::shared_ptr<const Connection> connection_;

@@ -64,12 +64,16 @@ class Client(Connection[grpc.Channel], Ops[Array]):
         model: str | Graph,
         inputs: Mapping[str, TensorLike],
         *,
+        version: int | str | None = None,
         timeout: float | None = None,
         priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> dict[str, Array]:
-        """Runs one of the server's models, or a graph. Inputs and outputs go by name."""
-        return self._run(_run.request(model, inputs), timeout, on_stats, priority)
+        """Runs one of the server's models, or a graph. Inputs and outputs go by name.
+
+        Without a `version`, the model's highest that serves answers.
+        """
+        return self._run(_run.request(model, inputs, version), timeout, on_stats, priority)
 
     def _open(self, address: str) -> grpc.Channel:
         if self._credentials is None:
@@ -133,12 +137,13 @@ class AsyncClient(Connection[grpc.aio.Channel], Ops[Coroutine[Any, Any, Array]])
         model: str | Graph,
         inputs: Mapping[str, TensorLike],
         *,
+        version: int | str | None = None,
         timeout: float | None = None,
         priority: Priority | None = None,
         on_stats: OnStats = None,
     ) -> dict[str, Array]:
         """As `Client.run`."""
-        return await self._run(_run.request(model, inputs), timeout, on_stats, priority)
+        return await self._run(_run.request(model, inputs, version), timeout, on_stats, priority)
 
     def _open(self, address: str) -> grpc.aio.Channel:
         if self._credentials is None:

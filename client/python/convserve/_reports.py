@@ -21,6 +21,7 @@ class Stats:
     upload_seconds: float
     compute_seconds: float
     download_seconds: float
+    model_version: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,11 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class Model:
-    """A file in the server's --models folder. `error` says why it is not served, or is empty."""
+    """A model in the server's --models folder, in the highest version that serves.
+
+    `error` says why none does, or is empty. `versions` has each that serves, from the highest, and
+    then each refusal, with its `error`.
+    """
 
     name: str
     version: str
@@ -58,6 +63,7 @@ class Model:
     batched: bool
     error: str
     unbatched_reason: str = ""
+    versions: tuple["Model", ...] = ()
 
 
 Report = TypeVar("Report", Stats, ServerInfo)
@@ -80,4 +86,5 @@ def model(message: pb.Model) -> Model:
         message.batched,
         message.error,
         message.unbatched_reason,
+        tuple(map(model, message.versions)),
     )

@@ -32,7 +32,9 @@ class _Run(Request[dict[str, Array]]):
         return chunks
 
 
-def request(model: str | Graph, inputs: Mapping[str, TensorLike]) -> Request[dict[str, Array]]:
+def request(
+    model: str | Graph, inputs: Mapping[str, TensorLike], version: int | str | None
+) -> Request[dict[str, Array]]:
     if not isinstance(inputs, Mapping):
         raise invalid(f"inputs is a {type(inputs).__name__}; expected a dict of tensors by name")
     tensors = {
@@ -43,10 +45,14 @@ def request(model: str | Graph, inputs: Mapping[str, TensorLike]) -> Request[dic
     }
     if isinstance(model, Graph):
         graph, message = model, pb.RunRequest()
+        if version is not None:
+            raise invalid("version is given, but only a model has versions")
         if tensors.keys() != graph._inputs.keys():
             raise invalid(f"the graph's inputs are {list(graph._inputs)}, not {list(tensors)}")
     else:
         graph, message = None, pb.RunRequest(model=checked_name("the model's name", model))
+        if version not in (None, ""):
+            message.version = checked_name("version", str(version))
 
     def read(reply: bytes, on_stats: OnStats) -> dict[str, Array]:
         outputs, rest = _wire.split_map(memoryview(reply), pb.RunResponse.OUTPUTS_FIELD_NUMBER)

@@ -4,7 +4,9 @@
 // rounding. Each takes time in proportion to the graph's size. Constants are folded earlier, by
 // GraphBuilder.
 
+#include <array>
 #include <memory>
+#include <string_view>
 
 #include "kernels/graph/graph.h"
 
@@ -38,6 +40,7 @@ enum class Precision {
   kFast,     // TF32, a second rounding in fused steps, and a fused relu that loses NaN
   kFloat16,  // the same, and float32 between the inputs and the outputs becomes float16
 };
+inline constexpr std::array<std::string_view, 3> kPrecisionNames = {"exact", "fast", "float16"};
 
 // Grants what `precision` allows. Refuses a constant that float16 should hold and cannot.
 GraphPointer WithPrecision(const Graph& graph, Precision precision);

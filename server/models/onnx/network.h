@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <istream>
 #include <map>
 #include <memory>
@@ -47,9 +48,15 @@ struct Network {
   Problems problems;
 };
 
-// Reads the model in `bytes`. Its external weights are looked for beside `path`. Refuses a file
-// that is damaged or no graph, or whose weights are past `most_bytes`.
-Network ReadNetwork(std::istream& bytes, const std::filesystem::path& path, int64_t most_bytes);
+struct Origin {
+  std::filesystem::path path;  // External weights are looked for beside it.
+  int64_t most_bytes = 0;      // of all weights together
+  // Told of each file of external weights before it is opened.
+  std::function<void(const std::filesystem::path&)> opening = [](const auto&) {};
+};
+
+// Refuses a file that is damaged or no graph, or whose weights are too many.
+Network ReadNetwork(std::istream& bytes, const Origin& origin);
 
 // Values for some of a network's `defaults`.
 using Overrides = std::map<size_t, std::shared_ptr<const Constant>>;

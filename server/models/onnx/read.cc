@@ -287,9 +287,12 @@ class Reader {
 
 }  // namespace
 
-Network ReadNetwork(std::istream& bytes, const std::filesystem::path& path, int64_t most_bytes) {
+Network ReadNetwork(std::istream& bytes, const Origin& origin) {
   ::onnx::ModelProto model;
-  if (!model.ParseFromIstream(&bytes)) Refuse("the file is cut short, or is not an ONNX model");
+  if (!model.ParseFromIstream(&bytes)) {
+    RefuseLfsPointer(bytes, "the file");
+    Refuse("the file is cut short, or is not an ONNX model");
+  }
   if (!model.has_graph()) Refuse("the file is empty or cut short: it holds no graph");
   GraphProto& graph = *model.mutable_graph();
   for (const auto& [what, count] :
@@ -299,7 +302,7 @@ Network ReadNetwork(std::istream& bytes, const std::filesystem::path& path, int6
     }
   }
   // Before version 4 of the format, every weight had to be listed as an input.
-  return Reader(graph, OpsetOf(model), model.ir_version() >= 4, {path, most_bytes}).Run();
+  return Reader(graph, OpsetOf(model), model.ir_version() >= 4, WeightReader(origin)).Run();
 }
 
 }  // namespace convserve::onnx

@@ -39,15 +39,24 @@ bool IsInside(const fs::path& file, const fs::path& folder) {
 
 }  // namespace
 
+void RefuseLfsPointer(std::istream& file, const std::string& shown) {
+  constexpr std::string_view kStart = "version https://git-lfs";
+  std::string start(kStart.size(), '\0');
+  file.clear();
+  if (file.seekg(0).read(start.data(), std::ssize(start)) && start == kStart) {
+    Refuse("{} is a Git LFS pointer, not what it points to; run git lfs pull", shown);
+  }
+}
+
 Literal WeightReader::Read(TensorProto& tensor) {
   const auto element = static_cast<Element>(tensor.data_type());
   if (!DTypeOf(element)) return Unusable{fmt::format("is {}, a dtype that we lack", Name(element))};
   TensorType type{*DTypeOf(element), {tensor.dims().begin(), tensor.dims().end()}};
   CheckSize("its", type);
   const int64_t size = type.bytes();
-  if ((bytes_ += size) > most_bytes_) {
+  if ((bytes_ += size) > origin_.most_bytes) {
     Refuse("the weights take {} or more; the limit is {}, set by --memory-limit",
-           BytesToString(bytes_), BytesToString(most_bytes_));
+           BytesToString(bytes_), BytesToString(origin_.most_bytes));
   }
   std::string bytes = tensor.data_location() == TensorProto::EXTERNAL ? ReadExternal(tensor, size)
                                                                       : TakeInline(tensor, element);
@@ -76,6 +85,8 @@ std::string WeightReader::ReadExternal(const TensorProto& tensor, int64_t bytes)
   if (!file) {
     Refuse("{} cannot be read: {}", Quoted(location), std::generic_category().message(errno));
   }
+  RefuseLfsPointer(file, Quoted(location));
+  file.clear();
   std::string result(bytes, '\0');
   if (!file.seekg(offset).read(result.data(), bytes)) {
     Refuse("{} is cut short: it lacks the {} bytes at offset {}", Quoted(location), bytes, offset);
@@ -89,12 +100,13 @@ fs::path WeightReader::Locate(const std::string& location) const {
     Refuse("its file, {}, is not inside the model's folder", Quoted(location));
   }
   std::error_code error;
-  const fs::path folder = fs::absolute(path_).parent_path();
+  const fs::path folder = fs::absolute(origin_.path).parent_path();
+  origin_.opening(folder / relative);
   fs::path file = fs::canonical(folder / relative, error);
   if (error) Refuse("{} cannot be read: {}", Quoted(location), error.message());
   // Download caches and mounted volumes make links of both the model and its weights.
   if (!IsInside(file, fs::canonical(folder)) &&
-      !IsInside(file, fs::canonical(path_).parent_path())) {
+      !IsInside(file, fs::canonical(origin_.path).parent_path())) {
     Refuse("its file, {}, is a link to outside the model's folder", Quoted(location));
   }
   if (!fs::is_regular_file(file)) Refuse("{} is not a regular file", Quoted(location));

@@ -7,16 +7,17 @@
 #include <string>
 #include <utility>
 
-#include "server/models/onnx/element.h"
+#include "server/models/onnx/network.h"
 
 namespace convserve::onnx {
+
+// A clone made without Git LFS has these in place of large files.
+void RefuseLfsPointer(std::istream& file, const std::string& shown);
 
 // Reads the tensors of one model.
 class WeightReader {
  public:
-  // `path` is the model's file. `most_bytes` bounds all its tensors together.
-  WeightReader(std::filesystem::path path, int64_t most_bytes)
-      : path_(std::move(path)), most_bytes_(most_bytes) {}
+  explicit WeightReader(Origin origin) : origin_(std::move(origin)) {}
 
   // Takes the bytes out of `tensor`. Refuses a damaged one. One of a dtype that we lack is
   // Unusable, so that the nodes which read it can be named.
@@ -26,8 +27,7 @@ class WeightReader {
   std::string ReadExternal(const ::onnx::TensorProto& tensor, int64_t bytes) const;
   std::filesystem::path Locate(const std::string& location) const;
 
-  std::filesystem::path path_;
-  int64_t most_bytes_;
+  Origin origin_;
   int64_t bytes_ = 0;
 };
 

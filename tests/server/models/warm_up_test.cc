@@ -62,11 +62,12 @@ class WarmUpTest : public ::testing::Test, protected Network {
 
   std::string Load(const AlteredBackend::Alter& alter) {
     const GraphPointer exact = Optimise(*Finish({output}));
-    const std::array runners = {
-        std::make_unique<Runner>(std::make_unique<Card>(alter), DeviceLimits{1 << 24, 1 << 24})};
+    Engine engine(
+        std::make_shared<Device>(std::make_unique<Card>(alter), DeviceLimits{1 << 24, 1 << 24}), 1,
+        {});
     return WarmUp(*WithPrecision(*exact, settings.precision), exact, Sizes::kEveryBatch, settings,
-                  runners)
-        .skipped;
+                  engine)
+        .check.skipped;
   }
 
   ValueId output = Layers();

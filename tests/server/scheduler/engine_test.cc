@@ -59,15 +59,16 @@ struct Rig {
   explicit Rig(int workers = 1, Duration delay = {})
       : engine(std::make_shared<Device>(std::make_unique<GatedBackend>(gate),
                                         DeviceLimits{1 << 20, 1 << 20, 512, 1h}),
-               workers, {.samples = 4, .bytes = 1 << 20, .delay = delay},
-               [this](size_t, int64_t samples, const Timings&) { observed_samples += samples; }) {
-    engine.Start([](Runners) {});
-  }
+               workers, {.samples = 4, .bytes = 1 << 20, .delay = delay}) {}
 
   // Returns once the job is at the gate, as batch `number`.
   void Occupy(Caller& caller, size_t number = 1) {
     engine.Submit(caller.job);
     gate.AwaitBatches(number);
+  }
+
+  void Observe(Caller& caller) {
+    caller.job.led_batch = [this](int64_t samples, const Timings&) { observed_samples += samples; };
   }
 
   Gate gate;
@@ -81,6 +82,7 @@ TEST(Engine, BatchesGrowWhileTheDeviceIsBusy) {
   Caller one(1);
   Caller other_shape(1, 5);
   Caller two(2);
+  for (Caller* caller : {&first, &one, &other_shape, &two}) rig.Observe(*caller);
   rig.Occupy(first);
   for (Caller* caller : {&one, &other_shape, &two}) rig.engine.Submit(caller->job);
   EXPECT_EQ(rig.engine.stats().queued_requests, 3);
@@ -103,6 +105,43 @@ TEST(Engine, ADelayedBatchRunsWhenItIsFullOrItsTimeHasCome) {
     EXPECT_TRUE(first.Succeeds());
     EXPECT_TRUE(second.Succeeds());
   }
+}
+
+TEST(Engine, AJobsOwnLimitsTakeThePlaceOfTheEngines) {
+  Rig rig(1, 1h);
+  rig.gate.Open();
+  Caller large(13);
+  large.job.limits = {.samples = 6, .bytes = 1 << 20};
+  rig.engine.Submit(large.job);
+  EXPECT_TRUE(large.Succeeds());
+  EXPECT_EQ(rig.gate.AwaitBatches(3), (Rows{6, 6, 1}));
+}
+
+TEST(Engine, AJobThatHasNotBegunInTimeExpires) {
+  Rig rig;
+  Caller first;
+  Caller late;
+  rig.Occupy(first);
+  late.job.start_by = Clock::now();
+  rig.engine.Submit(late.job);
+  rig.gate.Open();
+  EXPECT_TRUE(late.Fails(ErrorCode::kDeadlineExceeded));
+  EXPECT_TRUE(first.Succeeds());
+}
+
+TEST(Engine, AWorkerIsLentBetweenBatchesAndPassesOnTheFailure) {
+  Rig rig;
+  Caller first;
+  rig.Occupy(first);
+  auto borrowed = std::async(std::launch::async, [&] {
+    rig.engine.Borrow(0, [&](Runner&) {
+      EXPECT_TRUE(first.ended());
+      throw Error(ErrorCode::kDeviceLost, "gone");
+    });
+  });
+  rig.gate.Open();
+  EXPECT_THROW(borrowed.get(), Error);
+  EXPECT_TRUE(rig.engine.failure());
 }
 
 TEST(Engine, ASmallJobEndsBetweenTheSlicesOfALargeOne) {
@@ -258,6 +297,7 @@ TEST(Engine, AFailedBatchFailsItsOwnJobsAlone) {
     Caller two;
     Caller sliced(20, 5);
     Caller after(3);
+    for (Caller* caller : {&before, &one, &two, &sliced, &after}) rig.Observe(*caller);
     rig.Occupy(before);
     for (Caller* caller : {&one, &two, &sliced, &after}) rig.engine.Submit(caller->job);
     rig.gate.Pass();
@@ -339,6 +379,7 @@ TEST(Engine, EachJobEndsOnceWhateverRacesWithIt) {
   rig.gate.Open();
   const auto call = [&](std::mt19937& random) {
     Caller caller(random() % 12, 1 + random() % 3);
+    rig.Observe(caller);
     const uint32_t fate = random() % 8;
     if (fate == 0) caller.job.deadline = Clock::now() + std::chrono::microseconds(random() % 300);
     if (fate == 1) rig.gate.Pass(std::make_exception_ptr(Error(kUnavailable, "a failed batch")));

@@ -280,13 +280,14 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ["batched", "error", "inputs", "name", "outputs", "unbatched_reason", "version"]
+    __slots__ = ["batched", "error", "inputs", "name", "outputs", "unbatched_reason", "version", "versions"]
     BATCHED_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     UNBATCHED_REASON_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     batched: bool
     error: str
@@ -295,7 +296,8 @@ class Model(_message.Message):
     outputs: _containers.RepeatedCompositeFieldContainer[TensorSpec]
     unbatched_reason: str
     version: str
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., batched: bool = ..., error: _Optional[str] = ..., unbatched_reason: _Optional[str] = ...) -> None: ...
+    versions: _containers.RepeatedCompositeFieldContainer[Model]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., batched: bool = ..., error: _Optional[str] = ..., unbatched_reason: _Optional[str] = ..., versions: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class NoAttributes(_message.Message):
     __slots__ = []
@@ -492,7 +494,7 @@ class ResizeAttributes(_message.Message):
     def __init__(self, size: _Optional[_Iterable[int]] = ..., scale_factor: _Optional[_Iterable[float]] = ..., mode: _Optional[_Union[ResizeMode, str]] = ..., align_corners: bool = ...) -> None: ...
 
 class RunRequest(_message.Message):
-    __slots__ = ["graph", "inputs", "model"]
+    __slots__ = ["graph", "inputs", "model", "version"]
     class InputsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -503,10 +505,12 @@ class RunRequest(_message.Message):
     GRAPH_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     graph: Graph
     inputs: _containers.MessageMap[str, Tensor]
     model: str
-    def __init__(self, graph: _Optional[_Union[Graph, _Mapping]] = ..., model: _Optional[str] = ..., inputs: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+    version: str
+    def __init__(self, graph: _Optional[_Union[Graph, _Mapping]] = ..., model: _Optional[str] = ..., inputs: _Optional[_Mapping[str, Tensor]] = ..., version: _Optional[str] = ...) -> None: ...
 
 class RunResponse(_message.Message):
     __slots__ = ["outputs", "stats"]
@@ -524,11 +528,12 @@ class RunResponse(_message.Message):
     def __init__(self, outputs: _Optional[_Mapping[str, Tensor]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
 
 class Stats(_message.Message):
-    __slots__ = ["batch_size", "compute_seconds", "device", "download_seconds", "prepare_seconds", "queue_seconds", "upload_seconds"]
+    __slots__ = ["batch_size", "compute_seconds", "device", "download_seconds", "model_version", "prepare_seconds", "queue_seconds", "upload_seconds"]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     COMPUTE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     DOWNLOAD_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     PREPARE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     QUEUE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     UPLOAD_SECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -536,10 +541,11 @@ class Stats(_message.Message):
     compute_seconds: float
     device: str
     download_seconds: float
+    model_version: str
     prepare_seconds: float
     queue_seconds: float
     upload_seconds: float
-    def __init__(self, batch_size: _Optional[int] = ..., device: _Optional[str] = ..., queue_seconds: _Optional[float] = ..., prepare_seconds: _Optional[float] = ..., upload_seconds: _Optional[float] = ..., compute_seconds: _Optional[float] = ..., download_seconds: _Optional[float] = ...) -> None: ...
+    def __init__(self, batch_size: _Optional[int] = ..., device: _Optional[str] = ..., queue_seconds: _Optional[float] = ..., prepare_seconds: _Optional[float] = ..., upload_seconds: _Optional[float] = ..., compute_seconds: _Optional[float] = ..., download_seconds: _Optional[float] = ..., model_version: _Optional[str] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ["data", "dtype", "id", "memory_format", "shape", "store", "values"]

@@ -1,0 +1,87 @@
+"""Folders of small models that tell which version answered, and the means to watch their server."""
+
+import re
+import signal
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
+
+from ..conftest import PATIENCE_SECONDS
+from .conftest import Onnx
+
+HERE = Path(__file__).parent
+ONES = {"x": np.ones((1, 4), np.float32)}
+BROKEN = b"\x3a\x7f"
+
+
+def times(factor):
+    """A model that multiplies its input, of shape [1, 4], by `factor`."""
+    return Onnx.model(
+        f"(float[1,4] x) => (float[1,4] y) <float k={{{factor}}}> {{ y = Mul(x, k) }}"
+    )
+
+
+def put(folder, files):
+    """Writes {path: model, text or bytes}. A number stands for times(number)."""
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = times(content) if isinstance(content, int) else content
+        data = data.encode() if isinstance(data, str) else data
+        path.write_bytes(data if isinstance(data, bytes) else data.SerializeToString())
+    return folder
+
+
+def factor(client, name="m", **options):
+    return client.run(name, ONES, **options)["y"][0, 0]
+
+
+def rows(client, name="m"):
+    """The versions that serve, and the reason for each that is refused."""
+    (model,) = [model for model in client.models() if model.name == name]
+    served = [row.version for row in model.versions if not row.error]
+    return served, {row.version: row.error for row in model.versions if row.error}
+
+
+def refresh(server):
+    """Returns once the server has looked at its folder."""
+    end = "finished looking at --models"
+    looks = server.log().count(end)
+    server.process.send_signal(signal.SIGHUP)
+    eventually(lambda: server.log().count(end) > looks)
+
+
+def eventually(holds):
+    end = time.monotonic() + PATIENCE_SECONDS
+    while not holds():
+        assert time.monotonic() < end
+        time.sleep(0.01)
+
+
+def scrape(server, host=None):
+    url = re.sub(r"//.*:", f"//{host}:", server.metrics_url) if host else server.metrics_url
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
+        return page.read().decode()
+
+
+def metric(server, name, **labels):
+    """The sum of the samples that have these labels, or None if there is none."""
+    values = [
+        sample.value
+        for family in text_string_to_metric_families(scrape(server))
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    ]
+    return sum(values) if values else None
+
+
+def triton(check, server):
+    """Runs a check of triton_client.py."""
+    python = HERE.parents[1] / "build/triton-venv/bin/python"
+    command = [python, HERE / "triton_client.py", check, server.address]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    assert result.returncode == 0, result.stderr
