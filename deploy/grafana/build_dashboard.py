@@ -162,7 +162,7 @@ ROWS = {
             "The mean time that a successful call spends in each stage.",
             {
                 "{{model}} {{stage}}": rate("convserve_model_stage_seconds_total", "model, stage")
-                + f" / on (model) group_left ({MODEL_SUCCESSES})"
+                + f" / on (model) group_left () ({MODEL_SUCCESSES})"
             },
         ).span(6),
         panel(

@@ -148,16 +148,18 @@ void AddFlags(CLI::App& app, Config& config) {
   flag("--models", "FOLDER", "Serve the ONNX models in this folder",
        [&](Text path) { config.models = ReadFolder(path); });
   app.add_option("--load-model", config.load_models,
-                 "Serve only these of the folder's models. Repeat it, or use commas")
+                 "Serve only these of the folder's models. Repeat it, or use commas (all)")
       ->type_name("NAME")
       ->delimiter(',')
       ->envname(VariableOf("--load-model"));
   flag("--model-poll", "TIME", "Look for changes in the folder this often. SIGHUP looks once (off)",
        [&](Text text) { config.model_poll = text == "off" ? Duration{} : ReadDuration(text); });
-  app.add_flag("--model-control", config.model_control, "Allow calls that load and unload models")
+  app.add_flag("--model-control", config.model_control,
+               "Allow calls that load and unload models (off)")
       ->envname(VariableOf("--model-control"));
-  app.add_flag("--check", config.check,
-               "Load and warm the models, print the outcome, and exit with 0 if none is refused")
+  app.add_flag(
+         "--check", config.check,
+         "Load and warm the models, print the outcome, and exit with 0 if none is refused (off)")
       ->envname(VariableOf("--check"));
   flag("--precision", "PRECISION",
        "For models: exact, fast (TF32, looser fused steps) or float16 (fast, in 16 bits on a GPU) "

@@ -152,8 +152,10 @@ def test_the_version_is_the_one_that_callers_see(run, plain):
 
 def test_the_manual_lists_every_flag_as_help_does(run):
     page = (Path(__file__).parents[2] / "docs/operations.md").read_text()
-    listed = re.findall(r"^\| `(--\S+ \w+)` \| `(\w+)` \| (.*?) \|", page, re.M)
-    helped = re.findall(r"^  (--\S+ \w+) \(Env:(\w+)\)\s+(.*)", run("--help").stdout, re.M)
+    listed = re.findall(r"^\| `(--[^`]+)` \| `(\w+)` \| (.*?) \|", page, re.M)
+    helped = re.findall(
+        r"^  (--\S+(?: \w+)?)(?: \.\.\.)? \(Env:(\w+)\)\s+(.*)", run("--help").stdout, re.M
+    )
     assert len(helped) == run("--help").stdout.count("\n  --") - 1  # --version
     assert [row[:2] for row in listed] == [row[:2] for row in helped]
     for (flag, _, default), (_, _, text) in zip(listed, helped, strict=True):
