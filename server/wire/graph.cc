@@ -173,7 +173,8 @@ std::optional<CompiledGraph> CompileGraph(v1::Graph& message, const Inputs& inpu
   CheckCounts(message);
   TensorStore& store = resources.store;
   Constants constants;
-  for (auto& [name, tensor] : *message.mutable_constants()) {
+  for (auto* entry : IdsLast(*message.mutable_constants())) {
+    auto& [name, tensor] = *entry;
     constants[name] = DecodeConstant(fmt::format("constants[{}]", Quoted(name)), tensor, store);
     if (constants[name]->bytes.empty()) Refuse("constant {} is empty", Quoted(name));
   }

@@ -85,7 +85,8 @@ Decoded DecodeRun(v1::RunRequest& request, Resources& resources) {
   }
   bool as_numbers = false;
   std::map<std::string, Input> inputs;
-  for (auto& [name, tensor] : *request.mutable_inputs()) {
+  for (auto* entry : IdsLast(*request.mutable_inputs())) {
+    auto& [name, tensor] = *entry;
     as_numbers |= !tensor.values().empty();
     inputs[name] = DecodeInput(fmt::format("inputs[{}]", Quoted(name)), tensor, resources.store);
   }

@@ -93,6 +93,13 @@ Format DecodeFormat(std::string_view field, v1::MemoryFormat format, Format fall
   }
 }
 
+std::vector<Tensors::value_type*> IdsLast(Tensors& tensors) {
+  std::vector<Tensors::value_type*> entries;
+  for (auto& entry : tensors) entries.push_back(&entry);
+  std::ranges::partition(entries, [](const auto* entry) { return entry->second.id().empty(); });
+  return entries;
+}
+
 Input DecodeInput(std::string_view field, v1::Tensor& tensor, TensorStore& store) {
   if (tensor.store() || !tensor.id().empty()) {
     const auto stored = DecodeConstant(field, tensor, store);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "convserve/v1/convserve.pb.h"
 #include "kernels/tensor/tensor.h"
@@ -27,6 +28,11 @@ struct Input {
 Input DecodeInput(std::string_view field, v1::Tensor& tensor, TensorStore& store);
 std::shared_ptr<const Constant> DecodeConstant(std::string_view field, v1::Tensor& tensor,
                                                TensorStore& store);
+
+// A map's entries, with those that are ids last. So what a call brings is stored even if it then
+// fails for an unknown id, and a caller who sends its tensors a few at a time gets through.
+using Tensors = google::protobuf::Map<std::string, v1::Tensor>;
+std::vector<Tensors::value_type*> IdsLast(Tensors& tensors);
 
 v1::Dtype EncodeDType(DType dtype);
 std::string EncodeId(const Digest& id);

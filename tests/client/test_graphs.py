@@ -82,6 +82,17 @@ def test_stored_tensors_too_large_for_one_request_reach_it_too(client, start_ser
     assert 2 <= empty.log().count('code="NOT_FOUND"') <= len(WEIGHTS)
 
 
+def test_many_stored_tensors_reach_it_one_at_a_time(client, start_server, monkeypatch):
+    monkeypatch.setattr(convserve._call, "_RESEND_BYTES", 1)
+    graph = convserve.Graph()
+    total = graph.input("x")
+    for number in range(30):
+        total = graph.add(total, client.put(np.float32([number])))
+    graph.output("y", total)
+    with convserve.Client(start_server().address) as other:
+        assert other.run(graph, {"x": [0.0]})["y"] == sum(range(30))
+
+
 def test_equal_graphs_of_different_callers_batch_together(start_server):
     address = start_server("--max-batch", 6, "--max-batch-delay", "1h").address
 
