@@ -12,6 +12,7 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(kernels)
 if(CONVSERVE_SERVICE)
+  add_subdirectory(pictures)
   add_subdirectory(proto)
   add_subdirectory(client)
 endif()

@@ -4,9 +4,6 @@ target_link_libraries(convserve_npy
   PUBLIC convserve_client_tensor convserve_options
   PRIVATE fmt::fmt)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(pictures REQUIRED IMPORTED_TARGET libexif stb)
-
 add_executable(convserve
   bench.cc classes.cc command.cc files.cc filters.cc load.cc main.cc op_command.cc ops.cc picture.cc
   preprocessing.cc random.cc remote.cc run_command.cc terminal.cc)
@@ -14,7 +11,7 @@ set_source_files_properties(main.cc PROPERTIES
   COMPILE_DEFINITIONS CONVSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convserve PRIVATE
   convserve_client convserve_npy convserve_proto absl::strings CLI11::CLI11 fmt::fmt gRPC::gpr
-  PkgConfig::pictures)
+  convserve_pictures)
 # Argument parsing gains nothing from -O3 but compile time.
 set_source_files_properties(bench.cc command.cc op_command.cc ops.cc remote.cc run_command.cc
   PROPERTIES COMPILE_OPTIONS -O1)

@@ -3,22 +3,23 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
-#include <vector>
 
 #include "convserve/tensor.h"
 
 namespace convserve::cli {
 
+struct Labels {
+  std::map<int64_t, std::string> names;
+  bool whole = false;  // whether there must be one for each class
+};
+
 // A name on each line, in the order of the classes.
-std::vector<std::string> ReadLabels(const std::filesystem::path& path);
+Labels ReadLabels(const std::filesystem::path& path);
 
-// Whether it is [N, classes], perhaps with further axes of size 1.
-bool HoldsScores(const client::Shape& shape);
-
-// For each sample, `title` and then a line for each of its best classes. `labels` may be empty.
-// Scores go through a softmax, unless they are already probabilities.
-std::string TopClasses(const std::string& title, const client::Tensor& scores, int64_t count,
-                       const std::vector<std::string>& labels);
+// For each sample, `title` and then a line for each of its best classes. `scoring` is the model's.
+std::string TopClasses(const std::string& title, const client::Tensor& scores,
+                       const std::string& scoring, int64_t count, const Labels& labels);
 
 }  // namespace convserve::cli

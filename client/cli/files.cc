@@ -47,6 +47,8 @@ auto Naming(std::string_view verb, const fs::path& path, const Work& work) {
     throw named(error.code().message());
   } catch (const Error& error) {
     throw named(error.what());
+  } catch (const pictures::Fault& fault) {
+    throw named(fault.what());
   }
 }
 
@@ -100,28 +102,29 @@ std::string ReadFile(const fs::path& path) {
 }
 
 Tensor ReadTensor(const fs::path& path, MemoryFormat npy_format) {
-  const Tensor tensor = Load(path, npy_format).tensor;
-  return Naming("read", path, [&] { return ForAnOp(tensor); });
+  const Loaded loaded = Load(path, npy_format);
+  if (const auto* picture = std::get_if<pictures::Picture>(&loaded)) return ToTensor(*picture);
+  return Naming("read", path, [&] { return ForAnOp(std::get<Tensor>(loaded)); });
 }
 
 Loaded Load(const fs::path& path, MemoryFormat npy_format) {
   const auto ordered = [&](const Tensor& array) {
-    return Loaded{npy_format == MemoryFormat::kChannelsLast ? AsChannelsLast(array) : array, false};
+    return Loaded{npy_format == MemoryFormat::kChannelsLast ? AsChannelsLast(array) : array};
   };
   return Naming("read", path, [&] {
     if (path.string().starts_with(kRandomPrefix)) return ordered(ParseRandom(path.string()));
     const std::string file = Contents(path);
     if (file.starts_with(kNpyMagic)) return ordered(DecodeNpy(file));
-    if (file.starts_with(kPngMagic) || file.starts_with(kJpegMagic)) {
-      const Picture picture = DecodePicture(file);
+    if (pictures::IsPicture(file)) {
+      pictures::Picture picture = pictures::Decode(file, true);
       if (picture.lost_transparency) {
         Complain(fmt::format("the transparency of {} is ignored", path.string()));
       }
-      return Loaded{picture.pixels, true};
+      return Loaded{std::move(picture)};
     }
     if (file.empty()) throw Error("it is empty");
     if (file.starts_with("PK")) throw Error("it is a zip archive, as .npz is; use numpy.save");
-    throw Error("it is not a .npy, PNG or JPEG file");
+    throw Error("it is not a .npy, JPEG, PNG or WebP file");
   });
 }
 

@@ -4,23 +4,22 @@
 
 #include <filesystem>
 #include <string>
+#include <variant>
 
 #include "convserve/tensor.h"
+#include "pictures/picture.h"
 
 namespace convserve::cli {
 
 std::string ReadFile(const std::filesystem::path& path);
 
-// A .npy, PNG or JPEG file, told apart by its contents, or random:SHAPE[:DTYPE], which stands for a
-// .npy file. `npy_format` says how a .npy file's axes are ordered: channels-last means (N,) H, W,
-// C.
+// A .npy, JPEG, PNG or WebP file, told apart by its contents, or random:SHAPE[:DTYPE], which stands
+// for a .npy file. `npy_format` says how a .npy file's axes are ordered: channels-last means (N,)
+// H, W, C.
 client::Tensor ReadTensor(const std::filesystem::path& path,
                           client::MemoryFormat npy_format = client::MemoryFormat::kContiguous);
 
-struct Loaded {
-  client::Tensor tensor;
-  bool is_picture;
-};
+using Loaded = std::variant<client::Tensor, pictures::Picture>;
 
 // The same, for a caller that treats pictures apart.
 Loaded Load(const std::filesystem::path& path, client::MemoryFormat npy_format);

@@ -11,6 +11,7 @@
 #include "client/cli/op_command.h"
 #include "client/cli/random.h"
 #include "client/cli/terminal.h"
+#include "pictures/classes.h"
 
 namespace convserve::cli {
 namespace {
@@ -84,8 +85,8 @@ RunCommand::RunCommand(const Parent& parent) : parent_(parent) {
   const bool bench = parent.bench != nullptr;
   Command command = parent.Subcommand(
       "run", "Run one of the server's models on pictures or arrays",
-      "  convserve run resnet18 photo.jpg --labels imagenet_classes.txt\n"
-      "  convserve run resnet18 photos/*.jpg --top 1\n"
+      "  convserve run resnet18 photo.jpg\n"
+      "  convserve run resnet18 photos/*.jpg --prepare imagenet --labels classes.txt --top 1\n"
       "  convserve run unet scan.npy -o masks",
       [this] {
         if (parent_.bench == nullptr) return Run();
@@ -110,7 +111,8 @@ RunCommand::RunCommand(const Parent& parent) : parent_(parent) {
   }
   command.Number({"--top", "Print this many classes (5, for a classifier with no --output)"}, top_,
                  {1, 1'000'000});
-  command.Text({"--labels", "The classes' names, one on each line"}, "FILE", labels_);
+  command.Text({"--labels", "The classes' names, one on each line (the model's own)"}, "FILE",
+               labels_);
   command.Text({"-o,--output", "Write each file's outputs to this folder, as .npy"}, "DIR",
                folder_);
   command.Number({"--jobs", "Files to work on at once, which the server can batch (8)"}, jobs_,
@@ -118,9 +120,10 @@ RunCommand::RunCommand(const Parent& parent) : parent_(parent) {
 }
 
 void RunCommand::Run() const {
-  const auto labels = labels_.empty() ? std::vector<std::string>() : ReadLabels(labels_);
   const client::Client client = parent_.remote.Connect();
   const Model model = FindModel(client);
+  const Labels labels = labels_.empty() ? Labels{client.Labels(model, parent_.remote.timeout())}
+                                        : ReadLabels(labels_);
   const NamedTensors named = NamedInputs(model);
   const std::vector<TensorSpec> missing = Missing(model, named);
   if (missing.size() != 1) {
@@ -132,7 +135,7 @@ void RunCommand::Run() const {
   if (!folder_.empty()) PrepareFolder(model);
   ForEach(files_, jobs_, [&](const std::string& file) {
     NamedTensors inputs = named;
-    inputs.emplace(missing[0].name, Read(file, missing[0]));
+    inputs.emplace(missing[0].name, Read(file, model, missing[0]));
     return Deliver(model, file,
                    client.RunVersion(model_, version_, inputs, parent_.remote.timeout()).outputs,
                    labels);
@@ -148,7 +151,7 @@ void RunCommand::CallOnce(const client::Client& client) const {
         "bench repeats one call, so give one FILE, for an input that --input does not give");
   }
   if (!files_.empty() && batch_ > 0) throw Error("--batch is for random values, not for a FILE");
-  if (!files_.empty()) inputs.emplace(missing[0].name, Read(files_[0], missing[0]));
+  if (!files_.empty()) inputs.emplace(missing[0].name, Read(files_[0], model, missing[0]));
   for (TensorSpec input : Missing(model, inputs)) {
     if (!input.shape.empty() && (batch_ > 0 || input.shape[0] < 0)) {
       input.shape[0] = std::max<int64_t>(batch_, 1);
@@ -177,9 +180,11 @@ Model RunCommand::FindModel(const client::Client& client) const {
   return model;
 }
 
-Tensor RunCommand::Read(const std::string& file, const TensorSpec& input) const {
-  const auto [tensor, is_picture] = Load(file, input_format_);
-  return is_picture ? preprocessing_.Apply(tensor, input) : Conform(tensor, input);
+Tensor RunCommand::Read(const std::string& file, const Model& model,
+                        const TensorSpec& input) const {
+  Loaded loaded = Load(file, input_format_);
+  if (const auto* array = std::get_if<Tensor>(&loaded)) return Conform(*array, input);
+  return preprocessing_.Apply(std::get<pictures::Picture>(std::move(loaded)), model, input);
 }
 
 NamedTensors RunCommand::NamedInputs(const Model& model) const {
@@ -191,7 +196,7 @@ NamedTensors RunCommand::NamedInputs(const Model& model) const {
       throw Error(fmt::format("--input is '{}'; expected NAME=FILE, at most once for each of {}",
                               text, Names(model.inputs)));
     }
-    inputs.emplace(input->name, Read(text.substr(input->name.size() + 1), *input));
+    inputs.emplace(input->name, Read(text.substr(input->name.size() + 1), model, *input));
   }
   return inputs;
 }
@@ -221,13 +226,14 @@ void RunCommand::PrepareFolder(const Model& model) const {
 }
 
 std::string RunCommand::Deliver(const Model& model, const std::string& file,
-                                const NamedTensors& outputs,
-                                const std::vector<std::string>& labels) const {
+                                const NamedTensors& outputs, const Labels& labels) const {
   const Tensor& first = outputs.at(model.outputs.at(0).name);
   const bool classify =
-      top_ > 0 || !labels.empty() || (folder_.empty() && HoldsScores(first.shape()));
+      top_ > 0 || labels.whole ||
+      (folder_.empty() && pictures::HoldsScores(first.shape()) && first.shape()[1] > 1);
   std::string text;
-  if (classify) text = TopClasses(Printable(file), first, top_ > 0 ? top_ : kUsualTop, labels);
+  if (classify)
+    text = TopClasses(Printable(file), first, model.scores, top_ > 0 ? top_ : kUsualTop, labels);
   if (classify && folder_.empty()) return text;
   for (const TensorSpec& spec : model.outputs) {
     const Tensor& output = outputs.at(spec.name);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/cli/bench.h"
+#include "client/cli/classes.h"
 #include "client/cli/preprocessing.h"
 
 namespace convserve::cli {
@@ -21,7 +22,8 @@ class RunCommand {
   void CallOnce(const client::Client& client) const;
 
   client::Model FindModel(const client::Client& client) const;
-  client::Tensor Read(const std::string& file, const client::TensorSpec& input) const;
+  client::Tensor Read(const std::string& file, const client::Model& model,
+                      const client::TensorSpec& input) const;
   // Those that --input gives.
   client::NamedTensors NamedInputs(const client::Model& model) const;
   std::filesystem::path OutputPath(const client::Model& model, const std::string& file,
@@ -29,8 +31,7 @@ class RunCommand {
   void PrepareFolder(const client::Model& model) const;
   // Writes a file's outputs, and returns the text to print for it.
   std::string Deliver(const client::Model& model, const std::string& file,
-                      const client::NamedTensors& outputs,
-                      const std::vector<std::string>& labels) const;
+                      const client::NamedTensors& outputs, const Labels& labels) const;
 
   Parent parent_;
   std::string model_;

@@ -150,6 +150,35 @@ std::vector<Model> Client::Models(Timeout timeout) const {
   return models;
 }
 
+std::vector<Class> Client::Classify(const std::string& model, const std::string& picture,
+                                    const ClassifyOptions& options, Timeout timeout) const {
+  v1::ClassifyRequest request;
+  request.set_model(model);
+  request.set_version(options.version);
+  request.set_picture(picture);
+  request.set_top(options.top);
+  const v1::ClassifyResponse response =
+      Call(*connection_, &Service::Classify, request, {}, timeout);
+  std::vector<Class> classes;
+  for (const v1::Class& one : response.classes())
+    classes.push_back({one.index(), one.label(), one.score()});
+  return classes;
+}
+
+std::map<int64_t, std::string> Client::Labels(const Model& model, Timeout timeout) const {
+  v1::ListModelsRequest request;
+  request.set_labels_of(model.name);
+  const v1::ListModelsResponse response =
+      Call(*connection_, &Service::ListModels, request, {}, timeout);
+  for (const v1::Model& listed : response.models()) {
+    for (const v1::Model& row : listed.versions()) {
+      if (row.name() != model.name || row.version() != model.version) continue;
+      return {row.labels().begin(), row.labels().end()};
+    }
+  }
+  return {};
+}
+
 RunResult Client::Run(const std::string& model, const NamedTensors& inputs, Timeout timeout) const {
   return RunVersion(model, "", inputs, timeout);
 }

@@ -153,7 +153,9 @@ Model Decode(const v1::Model& message) {
           .batched = message.batched(),
           .error = message.error(),
           .unbatched_reason = message.unbatched_reason(),
-          .versions = std::move(versions)};
+          .versions = std::move(versions),
+          .preparation = {message.preparation().begin(), message.preparation().end()},
+          .scores = message.scores()};
 }
 
 ServerInfo Decode(const v1::GetServerInfoResponse& message) {

@@ -3,10 +3,11 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include <google/protobuf/struct.pb.h>
-#include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
 
 #include "kernels/tensor/error.h"
+#include "server/models/json.h"
 
 namespace convserve {
 namespace {
@@ -25,13 +26,9 @@ Labels FromLines(const std::string& text, const std::string& shown) {
   return labels;
 }
 
-Labels FromJson(const std::string& text, const std::string& shown) {
-  google::protobuf::Struct json;
-  if (const auto status = google::protobuf::util::JsonStringToMessage(text, &json); !status.ok()) {
-    Refuse("{} is not a JSON object: {}", shown, status.message().ToString());
-  }
+Labels FromJson(const Json& names, const std::string& shown) {
   Labels labels;
-  for (const auto& [key, name] : (*json.mutable_fields())["id2label"].struct_value().fields()) {
+  for (const auto& [key, name] : names.struct_value().fields()) {
     int64_t index = 0;
     if (!absl::SimpleAtoi(key, &index) || !name.has_string_value()) {
       Refuse("{}: id2label has {}; expected a class's number, with its name", shown, Quoted(key));
@@ -42,6 +39,12 @@ Labels FromJson(const std::string& text, const std::string& shown) {
 }
 
 }  // namespace
+
+int64_t LongestOf(const Labels& labels) {
+  int64_t longest = 0;
+  for (const auto& [index, label] : labels) longest = std::max<int64_t>(longest, std::ssize(label));
+  return longest;
+}
 
 Labels ReadLabels(const fs::path& file, FileReader& reader) {
   const std::optional<std::string> text = reader.Text(file);
@@ -54,11 +57,8 @@ Labels FindLabels(std::span<const fs::path> folders, FileReader& reader) {
     const fs::path lines = folder / "labels.txt";
     if (const auto text = reader.Text(lines)) return FromLines(*text, reader.Shown(lines));
     const fs::path file = folder / "config.json";
-    // A file of this name may be anyone's, so one that has no labels is not judged.
-    if (const auto text = reader.Text(file);
-        text && text->find("\"id2label\"") != std::string::npos) {
-      return FromJson(*text, reader.Shown(file));
-    }
+    const Json json = ReadJson(file, reader, "\"id2label\"");
+    if (!IsNull(At(json, "id2label"))) return FromJson(At(json, "id2label"), reader.Shown(file));
   }
   return {};
 }

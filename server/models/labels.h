@@ -13,6 +13,8 @@ namespace convserve {
 // The names of an output's classes, by index. A class may have none.
 using Labels = std::map<int64_t, std::string>;
 
+int64_t LongestOf(const Labels& labels);
+
 // From a file with a name on each line. Refuses one that is absent.
 Labels ReadLabels(const std::filesystem::path& file, FileReader& reader);
 

@@ -76,8 +76,9 @@ void Check(const Model::Port& port, const TensorType& type) {
 
 Digest Model::Key::Hash() const {
   Hasher hasher;
-  hasher.Add(types, by_sample);
+  hasher.Add(types, by_sample, overrides.size());
   for (const auto& [index, constant] : overrides) hasher.Add(index, constant->id);
+  for (const auto& [index, scaling] : scalings) hasher.Add(index, scaling);
   return hasher.Finish();
 }
 
@@ -118,8 +119,9 @@ Model::Model(onnx::Network network, ModelSettings settings, Engine& engine)
                    settings_, engine);
 }
 
-void Model::Warm(std::span<const TensorType> types, Engine& engine) const {
-  const Program program = Compile(types).value_or(Program{});
+void Model::Warm(std::span<const TensorType> types, const Scalings& scalings,
+                 Engine& engine) const {
+  const Program program = Compile(types, {}, true, scalings).value_or(Program{});
   if (program.graph == first_.graph && program.rows == Sample::Rows(*first_.graph)) return;
   ModelSettings unchecked = settings_;
   unchecked.check = false;
@@ -237,14 +239,14 @@ std::optional<Variant> Model::Find(const Key& key, bool may_import) const {
   };
   if (auto found = cached(); found || !may_import) return found;
 
-  Key own = key;
+  Key own{key.types, key.overrides, key.by_sample};
   for (size_t i = 0; i < own.types.size(); ++i)
     own.types[i] = {inputs_[i].type.dtype, key.types[i].shape};
   Variant variant;
   std::unique_lock importing(import_mutex_, std::defer_lock);
   if (key.types != own.types) {
     variant = *Find(own, true);
-    variant.Adapt(key.types, settings_);
+    variant.Adapt(key.types, key.scalings, settings_);
   } else {
     importing.lock();
     if (auto found = cached()) return found;
@@ -293,9 +295,10 @@ bool Model::HaveOneBatch(std::span<const TensorType> types) const {
 }
 
 std::optional<Model::Program> Model::Compile(std::span<const TensorType> types,
-                                             const Overrides& overrides, bool may_import) const {
+                                             const Overrides& overrides, bool may_import,
+                                             const Scalings& scalings) const {
   for (size_t i = 0; i < types.size(); ++i) Check(inputs_[i], types[i]);
-  Key whole{{types.begin(), types.end()}};
+  Key whole{.types = {types.begin(), types.end()}, .scalings = scalings};
   for (const auto& [name, constant] : overrides) {
     if (constant->type != DefaultOf(name))
       Refuse("input {} is {}; expected a contiguous {}", Quoted(name), ToString(constant->type),
@@ -305,7 +308,7 @@ std::optional<Model::Program> Model::Compile(std::span<const TensorType> types,
 
   std::optional<Variant> variant;
   if (HaveOneBatch(types) && (batched() || (!cold_.empty() && WhyNoSamples().empty()))) {
-    Key each{whole.types, whole.overrides, true};
+    Key each{whole.types, whole.overrides, true, scalings};
     for (TensorType& type : each.types) type.shape[0] = 1;
     variant = Find(each, may_import);
     if (!variant) return std::nullopt;

@@ -44,7 +44,7 @@ class Model {
   Model(onnx::Network network, ModelSettings settings, Engine& engine);
 
   // Compiles and runs one more call, before any caller's.
-  void Warm(std::span<const TensorType> types, Engine& engine) const;
+  void Warm(std::span<const TensorType> types, const Scalings& scalings, Engine& engine) const;
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
@@ -56,6 +56,7 @@ class Model {
   // Why no guess at its open sizes could warm it, or else empty. Its first call compiles it.
   const std::string& cold() const { return cold_; }
   const CheckResult& check() const { return warmth_.check; }
+  bool gives_probabilities() const { return network_.gives_probabilities; }
   int64_t weight_bytes() const { return first_.graph ? first_.graph->ConstantBytes() : 0; }
   int64_t packed_bytes() const { return warmth_.packed_bytes; }
 
@@ -63,7 +64,7 @@ class Model {
   // floats, and an image may be channels-last. Refuses any other mismatch. Without `may_import`,
   // gives nothing for types that it has not kept.
   std::optional<Program> Compile(std::span<const TensorType> types, const Overrides& overrides = {},
-                                 bool may_import = true) const;
+                                 bool may_import = true, const Scalings& scalings = {}) const;
 
  private:
   // What a variant is for. With `by_sample`, axis 0 of each type is 1.
@@ -71,6 +72,7 @@ class Model {
     std::vector<TensorType> types;
     onnx::Overrides overrides;
     bool by_sample = false;
+    Scalings scalings = {};  // only of inputs that are not of the model's own dtype
 
     Digest Hash() const;
   };

@@ -26,6 +26,7 @@ void ReportLoaded(const std::string& name, const ModelVersion& loaded, const Log
        model.cold());
   warn("the model is served unchecked", skipped);
   warn("the model is served without labels", loaded.unlabelled);
+  warn("the model takes tensors, but no pictures", loaded.picture_rules.fault);
 }
 
 }  // namespace

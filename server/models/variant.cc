@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/cpu/folder.h"
+#include "kernels/graph/algebra.h"
 #include "kernels/graph/rewriter.h"
 #include "kernels/tensor/error.h"
 
@@ -13,17 +14,32 @@ namespace {
 // Puts a graph behind a conversion of each input from another type.
 class Adapter final : public Rewriter {
  public:
-  Adapter(const Graph& original, std::span<const TensorType> types)
-      : Rewriter(original), types_(types) {}
+  Adapter(const Graph& original, std::span<const TensorType> types, const Scalings& scalings)
+      : Rewriter(original), types_(types), scalings_(scalings) {}
 
  private:
   ValueId AddInput(size_t index, const TensorType& wanted) override {
-    const ValueId input = builder.AddInput(types_[index]);
-    if (types_[index] == wanted) return input;
+    ValueId input = builder.AddInput(types_[index]);
+    if (const auto found = scalings_.find(index); found != scalings_.end()) {
+      input = Scaled(input, found->second);
+    }
+    if (builder.type(input) == wanted) return input;
     return builder.AddNode(Clone{wanted.dtype, wanted.format}, {input});
   }
 
+  ValueId Scaled(ValueId levels, const Scaling& scaling) {
+    if (scaling.gains.empty()) return levels;
+    TensorType type{DType::kFloat32, {1, 1, 1, 1}};
+    type.shape[scaling.planar ? 1 : 3] = std::ssize(scaling.gains);
+    const ValueId floats = builder.AddNode(Clone{DType::kFloat32, Format::kContiguous}, {levels});
+    const ValueId scaled = Applied(builder, ElementwiseKind::kMultiply,
+                                   {floats, AddNumbers(builder, type, scaling.gains)});
+    return Applied(builder, ElementwiseKind::kAdd,
+                   {scaled, AddNumbers(builder, type, scaling.biases)});
+  }
+
   std::span<const TensorType> types_;
+  const Scalings& scalings_;
 };
 
 GraphPointer ForDevice(const Graph& graph, const ModelSettings& settings) {
@@ -86,8 +102,9 @@ void Variant::FitDevice(const ModelSettings& settings) {
   if (graph) graph = ForDevice(*WithPrecision(*graph, settings.precision), settings);
 }
 
-void Variant::Adapt(std::span<const TensorType> types, const ModelSettings& settings) {
-  if (graph) graph = ForDevice(*Adapter(*graph, types).Run(), settings);
+void Variant::Adapt(std::span<const TensorType> types, const Scalings& scalings,
+                    const ModelSettings& settings) {
+  if (graph) graph = ForDevice(*Adapter(*graph, types, scalings).Run(), settings);
 }
 
 }  // namespace convserve

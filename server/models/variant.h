@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -7,6 +8,19 @@
 #include "server/models/settings.h"
 
 namespace convserve {
+
+// What is done to a picture's levels on the device: level * gain + bias, for each channel.
+struct Scaling {
+  std::vector<double> gains;  // empty for nothing
+  std::vector<double> biases;
+  bool planar = true;  // whether the channels are axis 1, or else axis 3
+
+  void AddTo(Hasher& hasher) const {
+    const auto& [all_gains, all_biases, is_planar] = *this;
+    hasher.Add(all_gains, all_biases, is_planar);
+  }
+};
+using Scalings = std::map<size_t, Scaling>;  // by input
 
 // A network, compiled for inputs of some shapes.
 struct Variant : onnx::Imported {
@@ -20,7 +34,8 @@ struct Variant : onnx::Imported {
   // Applies the settings' precision, and what the device wants.
   void FitDevice(const ModelSettings& settings);
   // Converts each input of a variant that fits the device from another type.
-  void Adapt(std::span<const TensorType> types, const ModelSettings& settings);
+  void Adapt(std::span<const TensorType> types, const Scalings& scalings,
+             const ModelSettings& settings);
 };
 
 }  // namespace convserve

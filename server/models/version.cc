@@ -9,6 +9,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Those that may hold files about the version, the nearest first.
+std::vector<fs::path> FoldersOf(const VersionSource& source) {
+  if (!source.folder) return {};
+  std::vector<fs::path> folders = {source.file.parent_path()};
+  while (folders.back() != *source.folder) folders.push_back(folders.back().parent_path());
+  if (source.predecessor != nullptr) folders.pop_back();
+  return folders;
+}
+
 // Labels that no config asks for are no reason to refuse a model, so this returns their fault.
 std::string AddLabels(const VersionSource& source, std::vector<Interface::Port>& outputs,
                       FileReader& reader) {
@@ -31,11 +40,8 @@ std::string AddLabels(const VersionSource& source, std::vector<Interface::Port>&
   }
   if (named) return "";
 
-  std::vector<fs::path> folders = {source.file.parent_path()};
-  while (folders.back() != *source.folder) folders.push_back(folders.back().parent_path());
-  if (source.predecessor != nullptr) folders.pop_back();
   try {
-    if (Labels found = FindLabels(folders, reader); !found.empty())
+    if (Labels found = FindLabels(FoldersOf(source), reader); !found.empty())
       outputs[0].labels = std::move(found);
     return "";
   } catch (const Error& error) {
@@ -43,7 +49,80 @@ std::string AddLabels(const VersionSource& source, std::vector<Interface::Port>&
   }
 }
 
+// A model that takes tensors is served whatever others' files say of pictures. Its own config must
+// be right.
+void AddPictureRules(const VersionSource& source, ModelVersion& version, Engine& engine,
+                     FileReader& reader) {
+  PictureRules& rules = version.picture_rules = FindPictureRules(FoldersOf(source), reader);
+  if (source.predecessor != nullptr && rules.settings.empty())
+    rules = source.predecessor->picture_rules;
+  const bool configured = ApplyParameters(source.config, rules);
+  version.scoring = version.model->gives_probabilities()
+                        ? pictures::Scoring::kNone
+                        : rules.scoring.value_or(pictures::Scoring::kSoftmax);
+  if (rules.settings.empty()) return;
+
+  const std::vector<Interface::Port>& inputs = version.interface.inputs;
+  const auto image = std::ranges::find_if(
+      inputs, [](const auto& input) { return pictures::TakesPictures(input.type.shape); });
+  const Interface::Port& input = image != inputs.end() ? *image : inputs[0];
+  try {
+    const pictures::Preparation preparation = version.PreparationOf(input);
+    const std::optional<pictures::Size> size = preparation.size();
+    if (inputs.size() > 1 || !size) return;
+    const TensorType type =
+        PictureType(preparation, std::max<int64_t>(input.type.batch(), 1), *size);
+    version.model->Warm({&type, 1}, {{0, ScalingOf(preparation, input.type.dtype)}}, engine);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kInvalidArgument) throw;
+    if (configured) Refuse("config.pbtxt: {}", error.what());
+    rules = {.fault = error.what(), .scoring = rules.scoring};
+  }
+}
+
 }  // namespace
+
+pictures::Preparation ModelVersion::PreparationOf(const Interface::Port& input) const {
+  const DType dtype = input.type.dtype;
+  if (!pictures::TakesPictures(input.type.shape) || input.reshape ||
+      (!IsFloat(dtype) && dtype != DType::kUInt8)) {
+    Refuse(
+        "input {} is {}{}. A picture needs floats or uint8 of [N, C, H, W] or [N, H, W, C], with 1 "
+        "or "
+        "3 channels",
+        Quoted(input.name), ToString(input.type), input.reshape ? ", reshaped" : "");
+  }
+  if (picture_rules.settings.empty()) {
+    Refuse(
+        "{}. Put the model in a folder with Hugging Face's preprocessor_config.json or timm's "
+        "config.json, or with a config.pbtxt such as this, which is torchvision's preparation: "
+        "parameters {{ key: \"picture_fit\" value {{ string_value: \"crop\" }} }} "
+        "parameters {{ key: \"picture_resize\" value {{ string_value: \"256\" }} }} "
+        "parameters {{ key: \"picture_size\" value {{ string_value: \"224\" }} }} "
+        "parameters {{ key: \"picture_mean\" value {{ string_value: \"0.485,0.456,0.406\" }} }} "
+        "parameters {{ key: \"picture_std\" value {{ string_value: \"0.229,0.224,0.225\" }} }}",
+        picture_rules.fault.empty() ? "nothing says how to prepare this model's pictures"
+                                    : picture_rules.fault);
+  }
+  try {
+    return {picture_rules.settings, input.type.shape};
+  } catch (const pictures::Fault& fault) {
+    Refuse("{}", fault.what());
+  }
+}
+
+TensorType PictureType(const pictures::Preparation& preparation, int64_t count,
+                       pictures::Size size) {
+  const int64_t channels = preparation.channels();
+  if (!preparation.planar()) return {DType::kUInt8, {count, size.height, size.width, channels}};
+  return {DType::kUInt8, {count, channels, size.height, size.width}, Format::kChannelsLast};
+}
+
+// A model that takes uint8 normalizes for itself.
+Scaling ScalingOf(const pictures::Preparation& preparation, DType dtype) {
+  if (dtype == DType::kUInt8) return {};
+  return {preparation.gains(), preparation.biases(), preparation.planar()};
+}
 
 ModelVersion LoadVersion(const VersionSource& source, const ModelSettings& settings, Engine& engine,
                          FileReader& reader) {
@@ -55,11 +134,13 @@ ModelVersion LoadVersion(const VersionSource& source, const ModelSettings& setti
       own, engine);
   Interface interface(*model, source.config);
   std::string unlabelled = AddLabels(source, interface.outputs, reader);
-  for (const auto& types : interface.WarmUps(source.config)) model->Warm(types, engine);
+  for (const auto& types : interface.WarmUps(source.config)) model->Warm(types, {}, engine);
   ModelConfig config = interface.Complete(source.config, own.max_batch);
-  return {std::to_string(source.number), own,           std::move(model),
-          std::move(interface),          source.config, std::move(config),
-          std::move(unlabelled)};
+  ModelVersion version{std::to_string(source.number), own,           std::move(model),
+                       std::move(interface),          source.config, std::move(config),
+                       std::move(unlabelled)};
+  AddPictureRules(source, version, engine, reader);
+  return version;
 }
 
 }  // namespace convserve

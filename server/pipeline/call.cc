@@ -132,12 +132,26 @@ void Call::ReserveTensors() {
     return core_.repository.Submit(*work_.order);
   }
   if (!work_.graph) return Encode();
-  const int64_t needed = work_.request_bytes + work_.reply_bytes + kCallBytes;
+  const int64_t needed = work_.request_bytes + work_.fill_bytes + work_.reply_bytes + kCallBytes;
   if (needed > core_.tensors.largest_claim()) {
-    Refuse("the call needs {} for its inputs and outputs; the limit is {}, set by --memory-limit",
-           BytesToString(needed), BytesToString(core_.tensors.largest_claim()));
+    Refuse("the call needs {} for its {}inputs and outputs; the limit is {}, set by --memory-limit",
+           BytesToString(needed), work_.fills.empty() ? "" : "decoded pictures, ",
+           BytesToString(core_.tensors.largest_claim()));
   }
-  Reserve(tensors_, needed, &core_.PoolFor(body_.size), &Call::Execute);
+  Reserve(tensors_, needed, &core_.PoolFor(body_.size),
+          work_.fills.empty() ? &Call::Execute : &Call::AwaitFill);
+}
+
+void Call::AwaitFill() {
+  compiler_.Resize(0);
+  receive_.Resize(0);
+  Post(core_.heavy_tasks, &Call::Fill);
+}
+
+void Call::Fill() {
+  for (const auto& fill : std::exchange(work_.fills, {})) fill();
+  tensors_.Resize(work_.request_bytes + work_.reply_bytes + kCallBytes);
+  Execute();
 }
 
 void Call::Execute() {
@@ -256,6 +270,7 @@ std::string Call::Report(Log::Level level, const Error* error) const {
   core_.log.Write(level, error == nullptr ? "call succeeded" : "call failed",
                   {{"request_id", id},
                    {"caller_id", caller_id.substr(0, wire::Subject::kLongest)},
+                   {"trace_id", TraceIdOf(FindHeader("traceparent"))},
                    {"op", core_.ops[method_]},
                    {"model", subject_.model},
                    {"version", version_},

@@ -73,6 +73,8 @@ class Call {
   void Compile();
   bool TryDecode(bool may_compile);
   void ReserveTensors();
+  void AwaitFill();
+  void Fill();
   void Execute();
   void Encode();
   void Count(Code code, int64_t sent_bytes);

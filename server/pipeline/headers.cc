@@ -5,6 +5,7 @@
 #include <absl/strings/numbers.h>
 #include <openssl/crypto.h>
 
+#include <algorithm>
 #include <string>
 
 #include "kernels/tensor/digest.h"
@@ -40,6 +41,20 @@ std::optional<int64_t> SizeHint(const Budget& budget, Header header) {
            BytesToString(bytes), BytesToString(budget.max_request()));
   }
   return bytes;
+}
+
+// VERSION-TRACE-PARENT-FLAGS, in lower-case hex. Later versions may add fields.
+std::string_view TraceIdOf(Header header) {
+  constexpr std::string_view kForm = "xx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx-xxxxxxxxxxxxxxxx-xx";
+  const std::string_view text = header.value_or("");
+  const auto fits = [](char given, char wanted) {
+    return wanted == '-' ? given == '-'
+                         : absl::ascii_isxdigit(given) && !absl::ascii_isupper(given);
+  };
+  if (!std::ranges::equal(text.substr(0, kForm.size()), kForm, fits) || text.starts_with("ff"))
+    return "";
+  const std::string_view id = text.substr(3, 32);
+  return id.find_first_not_of('0') == std::string_view::npos ? "" : id;
 }
 
 std::optional<Priority> PriorityOf(Header header) {

@@ -19,6 +19,9 @@ void CheckToken(const Config& config, Header authorization);
 // From convserve-request-bytes. Refuses a size past the limit on requests.
 std::optional<int64_t> SizeHint(const Budget& budget, Header header);
 
+// From W3C's traceparent. It is empty if the header is absent or malformed, which is no error.
+std::string_view TraceIdOf(Header header);
+
 // From convserve-priority.
 std::optional<Priority> PriorityOf(Header header);
 

@@ -1,6 +1,6 @@
 add_library(convserve_wire
-  graph.cc growth.cc inference.cc methods.cc model.cc nodes.cc ops.cc reply.cc repository.cc
-  run.cc tensor.cc)
+  graph.cc growth.cc inference.cc methods.cc model.cc nodes.cc ops.cc pictures.cc
+  reply.cc repository.cc run.cc tensor.cc)
 set_source_files_properties(inference.cc
   PROPERTIES COMPILE_DEFINITIONS CONVSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convserve_wire

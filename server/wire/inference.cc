@@ -21,6 +21,8 @@ using Parameters = google::protobuf::Map<std::string, inference::InferParameter>
 // sample.
 constexpr int64_t kClassBytes = 80;
 constexpr int64_t kSortBytes = 16;
+// Each costs some bytes before the call has been given memory.
+constexpr size_t kMostPictures = 65'536;
 
 // In the order of DType.
 constexpr auto kDatatypes =
@@ -54,8 +56,10 @@ uint64_t CountOf(const Parameters& parameters, const std::string& name) {
 TensorType DecodeType(const std::string& field, const Request::InferInputTensor& tensor) {
   const auto* found = std::ranges::find(kDatatypes, tensor.datatype());
   if (found == kDatatypes.end()) {
-    Refuse("{}.datatype is {}; expected FP32, FP16, BF16, INT8, UINT8, INT32, INT64 or BOOL", field,
-           Quoted(tensor.datatype()));
+    Refuse(
+        "{}.datatype is {}; expected FP32, FP16, BF16, INT8, UINT8, INT32, INT64, BOOL, or BYTES "
+        "for pictures",
+        field, Quoted(tensor.datatype()));
   }
   TensorType type{static_cast<DType>(found - kDatatypes.begin()),
                   {tensor.shape().begin(), tensor.shape().end()}};
@@ -86,7 +90,31 @@ std::string DecodeContents(const std::string& field, const inference::InferTenso
   }
 }
 
-std::map<std::string, Input> DecodeInputs(Request& request) {
+// Raw texts each follow their length.
+std::vector<std::string> DecodeTexts(const std::string& field, Request::InferInputTensor& tensor,
+                                     std::optional<std::string_view> raw) {
+  auto& listed = *tensor.mutable_contents()->mutable_bytes_contents();
+  std::vector<std::string> texts(std::make_move_iterator(listed.begin()),
+                                 std::make_move_iterator(listed.end()));
+  for (std::string_view rest = raw.value_or(""); !rest.empty();) {
+    uint32_t length = 0;
+    rest.copy(reinterpret_cast<char*>(&length), sizeof(length));
+    if (rest.size() < sizeof(length) + length)
+      Refuse("{} is cut short, or its files lack their lengths", field);
+    if (length == 0) Refuse("{} has an empty picture", field);
+    if (texts.size() == kMostPictures) Refuse("{} has over {} pictures", field, kMostPictures);
+    texts.emplace_back(rest.substr(sizeof(length), length));
+    rest.remove_prefix(sizeof(length) + length);
+  }
+  const Shape shape(tensor.shape().begin(), tensor.shape().end());
+  if (const int64_t count = std::ssize(texts); shape != Shape{count} && shape != Shape{count, 1}) {
+    Refuse("{} has shape {}; expected [{}], the count of its pictures", field, ToString(shape),
+           count);
+  }
+  return texts;
+}
+
+std::map<std::string, Input> DecodeInputs(Request& request, Files& pictures) {
   const int raws = request.raw_input_contents_size();
   if (raws != 0 && raws != request.inputs_size()) {
     Refuse("raw_input_contents has {} entries, but inputs has {}", raws, request.inputs_size());
@@ -96,10 +124,19 @@ std::map<std::string, Input> DecodeInputs(Request& request) {
     const auto& tensor = request.inputs(i);
     const std::string field = fmt::format("inputs[{}]", Quoted(tensor.name()));
     RefuseSharedMemory(field, tensor.parameters());
-    const TensorType type = DecodeType(field, tensor);
     if (raws != 0 && tensor.contents().ByteSizeLong() > 0) {
       Refuse("{} has contents beside raw_input_contents; give one", field);
     }
+    if (tensor.datatype() == "BYTES") {
+      std::optional<std::string_view> raw;
+      if (raws != 0) raw = request.raw_input_contents(i);
+      if (!pictures.emplace(tensor.name(), DecodeTexts(field, *request.mutable_inputs(i), raw))
+               .second) {
+        Refuse("{} is given twice", field);
+      }
+      continue;
+    }
+    const TensorType type = DecodeType(field, tensor);
     auto bytes = std::make_shared<const std::string>(
         raws != 0 ? std::move(*request.mutable_raw_input_contents(i))
                   : DecodeContents(field, tensor.contents(), type));
@@ -132,7 +169,7 @@ int64_t ClassesOf(const std::string& field, const Parameters& parameters) {
 }
 
 std::vector<Wanted> DecodeOutputs(const Request& request, const Interface& interface,
-                                  const std::vector<TensorType>& types) {
+                                  const Work& work, const std::vector<TensorType>& types) {
   std::vector<Wanted> outputs;
   for (size_t i = 0; request.outputs().empty() && i < types.size(); ++i) {
     outputs.push_back({i, types[i]});
@@ -141,6 +178,7 @@ std::vector<Wanted> DecodeOutputs(const Request& request, const Interface& inter
   for (const auto& output : request.outputs()) {
     const std::string field = fmt::format("outputs[{}]", Quoted(output.name()));
     RefuseSharedMemory(field, output.parameters());
+    if (std::ranges::count(work.extras, output.name(), &Work::Extra::name) > 0) continue;
     const size_t index = FindPort("output", interface.outputs, output.name());
     if (!seen.insert(index).second) Refuse("{} is asked for twice", field);
     const TensorType& type = types[index];
@@ -171,12 +209,6 @@ std::string Classify(const Wanted& output, const Labels& labels, const std::byte
     }
   }
   return texts;
-}
-
-int64_t LongestOf(const Labels& labels) {
-  int64_t longest = 0;
-  for (const auto& [index, label] : labels) longest = std::max<int64_t>(longest, std::ssize(label));
-  return longest;
 }
 
 }  // namespace
@@ -239,7 +271,9 @@ Decoded DecodeModelInfer(Request& request, Resources& resources) {
   resources.subject.queueing = QueueingOf(version.config, CountOf(request.parameters(), "priority"),
                                           CountOf(request.parameters(), "timeout"));
   Work work;
-  const auto bound = BindModel(version, DecodeInputs(request), resources, work);
+  Files pictures;
+  std::map<std::string, Input> inputs = DecodeInputs(request, pictures);
+  const auto bound = BindModel(version, std::move(inputs), std::move(pictures), resources, work);
   if (!bound) return std::nullopt;
   const std::vector<TensorType>& types = *bound;
   for (const TensorType& type : types) work.reply_bytes += type.bytes();
@@ -249,7 +283,7 @@ Decoded DecodeModelInfer(Request& request, Resources& resources) {
   header.set_model_version(version.version);
   header.set_id(request.id());
   work.reply_bytes += 2 * std::ssize(request.id());
-  std::vector<Wanted> outputs = DecodeOutputs(request, interface, types);
+  std::vector<Wanted> outputs = DecodeOutputs(request, interface, work, types);
   for (const auto& [index, type, classes, rows] : outputs) {
     auto& message = *header.add_outputs();
     const Interface::Port& port = interface.outputs[index];
@@ -260,9 +294,11 @@ Decoded DecodeModelInfer(Request& request, Resources& resources) {
     work.reply_bytes += 2 * rows * classes * (kClassBytes + LongestOf(port.labels)) +
                         type.elements() / std::max<int64_t>(rows, 1) * kSortBytes;
   }
+  for (const Work::Extra& extra : work.extras)
+    Describe(extra.name, extra.type, *header.add_outputs());
   CheckOutputBytes(work.reply_bytes);
-  work.encode = [header = Reply(header), outputs = std::move(outputs), &interface](
-                    std::span<const Buffer> buffers, const v1::Stats& /*stats*/) {
+  work.encode = [header = Reply(header), outputs = std::move(outputs), extras = work.extras,
+                 &interface](std::span<const Buffer> buffers, const v1::Stats& /*stats*/) {
     Reply reply = header;
     for (const Wanted& output : outputs) {
       const Buffer& bytes = buffers[output.index];
@@ -270,6 +306,9 @@ Decoded DecodeModelInfer(Request& request, Resources& resources) {
                 output.classes > 0
                     ? Reply(Classify(output, interface.outputs[output.index].labels, bytes.get()))
                     : Reply(bytes, output.type.bytes()));
+    }
+    for (const Work::Extra& extra : extras) {
+      reply.Add(inference::ModelInferResponse::kRawOutputContentsFieldNumber, Reply(extra.bytes));
     }
     return reply;
   };

@@ -7,6 +7,7 @@
 #include "kernels/tensor/error.h"
 #include "server/wire/inference.h"
 #include "server/wire/ops.h"
+#include "server/wire/pictures.h"
 #include "server/wire/repository.h"
 #include "server/wire/run.h"
 #include "server/wire/tensor.h"
@@ -100,6 +101,7 @@ constexpr auto kMethods = std::to_array<Method>({
      Parse<v1::ActivationBackwardRequest>},
     {"/convserve.v1.ConvService/PutTensor", "put_tensor", Parse<v1::PutTensorRequest, DecodePut>},
     {"/convserve.v1.ConvService/Run", "run", Parse<v1::RunRequest, DecodeRun>},
+    {"/convserve.v1.ConvService/Classify", "classify", Parse<v1::ClassifyRequest, DecodeClassify>},
     {"/convserve.v1.ConvService/ListModels", "list_models",
      Parse<v1::ListModelsRequest, DecodeListModels>, false},
     {"/inference.GRPCInferenceService/ServerMetadata", "server_metadata",

@@ -5,6 +5,7 @@
 
 #include "kernels/tensor/error.h"
 #include "kernels/tensor/number.h"
+#include "server/wire/pictures.h"
 
 namespace convserve::wire {
 
@@ -52,10 +53,19 @@ size_t FindPort(std::string_view what, const std::vector<Interface::Port>& ports
 }
 
 std::optional<std::vector<TensorType>> BindModel(const ModelVersion& version,
-                                                 const std::map<std::string, Input>& inputs,
-                                                 const Resources& resources, Work& work) {
+                                                 std::map<std::string, Input> inputs,
+                                                 Files pictures, const Resources& resources,
+                                                 Work& work) {
   const Model& model = *version.model;
   const Interface& interface = version.interface;
+  Scalings scalings;
+  for (auto& [name, files] : pictures) {
+    Scaling& scaling = scalings[FindPort("input", interface.inputs, name)];
+    if (!inputs.emplace(name, BindPictures(version, name, std::move(files), work, scaling))
+             .second) {
+      Refuse("input {} is given both as a tensor and as pictures", Quoted(name));
+    }
+  }
   Model::Overrides overrides;
   for (const auto& [name, given] : inputs) {
     const std::optional<TensorType> type = model.DefaultOf(name);
@@ -78,9 +88,11 @@ std::optional<std::vector<TensorType>> BindModel(const ModelVersion& version,
     const std::optional<Input> input = InIntegers(name, found->second, type.dtype, resources);
     if (!input) return std::nullopt;
     types.push_back(port.Inward(input->type));
-    work.request_bytes += std::ssize(*work.inputs.emplace_back(input->bytes));
+    work.inputs.push_back(input->bytes);
+    work.request_bytes += input->type.bytes();
   }
-  std::optional<Model::Program> compiled = model.Compile(types, overrides, resources.may_compile);
+  std::optional<Model::Program> compiled =
+      model.Compile(types, overrides, resources.may_compile, scalings);
   if (!compiled) return std::nullopt;
   Model::Program& program = *compiled;
   for (size_t index = program.outputs.size(); std::string & fault : program.checks) {

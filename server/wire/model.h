@@ -16,12 +16,16 @@ namespace convserve::wire {
 const ModelVersion& ChooseVersion(const std::string& name, const std::string& version,
                                   const Resources& resources);
 
+// Pictures, by the name of their input.
+using Files = std::map<std::string, std::vector<std::string>>;
+
 // Sets all of `work` but its reply, and gives the types of the model's outputs. The weights are not
 // charged to the call. Refuses inputs that are not the model's. Gives nothing if the call needs
 // compiling.
 std::optional<std::vector<TensorType>> BindModel(const ModelVersion& version,
-                                                 const std::map<std::string, Input>& inputs,
-                                                 const Resources& resources, Work& work);
+                                                 std::map<std::string, Input> inputs,
+                                                 Files pictures, const Resources& resources,
+                                                 Work& work);
 
 // The place of the port of this name. `what` is "input" or "output", for the refusal.
 size_t FindPort(std::string_view what, const std::vector<Interface::Port>& ports,

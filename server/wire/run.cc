@@ -23,9 +23,16 @@ void SetReply(Work& work, std::vector<std::string> names, const std::vector<Tens
     bytes += as_numbers ? type.elements() * int64_t{sizeof(double)} : type.bytes();
   }
   CheckOutputBytes(bytes);
-  work.encode = [names = std::move(names), outputs = std::move(outputs)](
+  v1::RunResponse extras;
+  for (Work::Extra& extra : work.extras) {
+    v1::Tensor& tensor = (*extras.mutable_outputs())[extra.name];
+    tensor.set_dtype(EncodeDType(extra.type.dtype));
+    tensor.mutable_shape()->Add(extra.type.shape.begin(), extra.type.shape.end());
+    tensor.set_data(std::move(extra.bytes));
+  }
+  work.encode = [names = std::move(names), outputs = std::move(outputs), extras = Reply(extras)](
                     std::span<const Buffer> buffers, const v1::Stats& stats) {
-    Reply reply;
+    Reply reply = extras;
     for (size_t i = 0; i < outputs.size(); ++i) {
       reply.Add(v1::RunResponse::kOutputsFieldNumber,
                 Reply().Add(kKey, Reply(names[i])).Add(kValue, outputs[i].Encode(buffers[i])));
@@ -49,11 +56,11 @@ Decoded RunGraph(v1::Graph& message, const std::map<std::string, Input>& inputs,
   return work;
 }
 
-Decoded RunModel(const ModelVersion& version, const std::map<std::string, Input>& inputs,
+Decoded RunModel(const ModelVersion& version, std::map<std::string, Input> inputs, Files pictures,
                  bool as_numbers, const Resources& resources) {
   Work work;
   resources.subject.queueing = QueueingOf(version.config, 0, 0);
-  const auto types = BindModel(version, inputs, resources, work);
+  const auto types = BindModel(version, std::move(inputs), std::move(pictures), resources, work);
   if (!types) return std::nullopt;
   std::vector<std::string> names;
   for (const Model::Port& output : version.interface.outputs) names.push_back(output.name);
@@ -69,6 +76,9 @@ void Describe(const Model::Port& port, v1::TensorSpec& spec) {
 
 void Describe(const ModelVersion& version, v1::Model& message) {
   message.set_version(version.version);
+  const pictures::Settings& settings = version.picture_rules.settings;
+  message.mutable_preparation()->insert(settings.begin(), settings.end());
+  message.set_scores(std::string(pictures::kScoringNames.at(static_cast<size_t>(version.scoring))));
   message.set_batched(version.model->batched());
   message.set_unbatched_reason(version.model->unbatched());
   for (const auto& port : version.interface.inputs) Describe(port, *message.add_inputs());
@@ -90,13 +100,21 @@ Decoded DecodeRun(v1::RunRequest& request, Resources& resources) {
     as_numbers |= !tensor.values().empty();
     inputs[name] = DecodeInput(fmt::format("inputs[{}]", Quoted(name)), tensor, resources.store);
   }
-  if (version != nullptr) return RunModel(*version, inputs, as_numbers, resources);
+  Files pictures;
+  for (auto& [name, given] : *request.mutable_pictures()) {
+    auto& files = *given.mutable_files();
+    pictures[name].assign(std::make_move_iterator(files.begin()),
+                          std::make_move_iterator(files.end()));
+  }
+  if (version != nullptr)
+    return RunModel(*version, std::move(inputs), std::move(pictures), as_numbers, resources);
   if (!request.has_graph()) Refuse("the call has neither a graph nor a model");
   if (!request.version().empty()) Refuse("version is set, but only a model has versions");
+  if (!pictures.empty()) Refuse("pictures is set, but only a model takes pictures");
   return RunGraph(*request.mutable_graph(), inputs, as_numbers, resources);
 }
 
-Decoded DecodeListModels(v1::ListModelsRequest& /*request*/, Resources& resources) {
+Decoded DecodeListModels(v1::ListModelsRequest& request, Resources& resources) {
   v1::ListModelsResponse response;
   for (const auto& [name, entry] : resources.models.entries) {
     google::protobuf::RepeatedPtrField<v1::Model> rows;
@@ -108,6 +126,11 @@ Decoded DecodeListModels(v1::ListModelsRequest& /*request*/, Resources& resource
     }
     for (v1::Model& row : rows) row.set_name(name);
     v1::Model& message = *response.add_models() = rows[0];
+    for (int row = 0; const auto& [number, version] : entry->versions) {
+      if (name != request.labels_of()) break;
+      const Labels& labels = version->interface.outputs[0].labels;
+      rows[row++].mutable_labels()->insert(labels.begin(), labels.end());
+    }
     *message.mutable_versions() = std::move(rows);
   }
   return Answer(response);

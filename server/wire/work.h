@@ -64,6 +64,19 @@ struct Work {
     std::string fault;
   };
   std::vector<Check> checks = {};
+
+  // Slow steps that make some of `inputs`, and the memory that they hold until they have run.
+  std::vector<std::function<void()>> fills = {};
+  int64_t fill_bytes = 0;
+
+  // An output that is known before the graph runs.
+  struct Extra {
+    std::string name;
+    TensorType type;
+    std::string bytes;
+  };
+  std::vector<Extra> extras = {};
+
   std::optional<Repository::Order> order = {};  // to be carried out before the reply
 
   // Refuses a call that has failed a check.

@@ -13,7 +13,6 @@ from PIL import Image, ImageOps
 RANDOM = np.random.default_rng(2)
 ARRAY = RANDOM.integers(0, 100, (2, 3, 4, 5))
 PIXELS = RANDOM.integers(0, 256, (6, 9, 3), np.uint8)
-# Smooth, since JPEG decoders may differ at sharp edges.
 SMOOTH = Image.fromarray(PIXELS).resize((180, 120), Image.Resampling.BICUBIC)
 
 
@@ -119,10 +118,25 @@ def test_lost_transparency_is_reported(cli, tmp_path, alpha):
 def test_jpeg_kinds(read, mode, clean, progressive):
     contents = encoded(SMOOTH.convert(mode), "JPEG", progressive=progressive, subsampling=0)
     expected = as_tensor(Image.open(io.BytesIO(contents)).convert(clean))
-    np.testing.assert_allclose(read(contents).astype(int), expected, atol=3)
+    np.testing.assert_array_equal(read(contents), expected)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "JPEG after XMP", "PNG"])
+def test_a_jpeg_that_lacks_only_its_end_marker_is_whole(read):
+    contents = encoded(SMOOTH, "JPEG")
+    np.testing.assert_array_equal(read(contents[:-2]), as_tensor(Image.open(io.BytesIO(contents))))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize(
+    "options", [{}, {"lossless": True}, {"save_all": True, "append_images": [SMOOTH.rotate(90)]}]
+)
+def test_webp_kinds(read, mode, options):
+    contents = encoded(SMOOTH.convert(mode), "WEBP", **options)
+    expected = as_tensor(Image.open(io.BytesIO(contents)).convert("RGB"))
+    np.testing.assert_array_equal(read(contents), expected)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "JPEG after XMP", "JPEG after a comment", "PNG", "WEBP"])
 @pytest.mark.parametrize("orientation", range(10))
 def test_exif_orientation(read, kind, orientation):
     exif = Image.Exif()
@@ -132,12 +146,14 @@ def test_exif_orientation(read, kind, orientation):
     if kind == "JPEG after XMP":
         xmp = b"http://ns.adobe.com/xap/1.0/\0<x/>"
         contents = contents[:2] + b"\xff\xe1" + struct.pack(">H", len(xmp) + 2) + xmp + contents[2:]
-    np.testing.assert_allclose(read(contents).astype(int), expected, atol=3)
+    if kind == "JPEG after a comment":
+        contents = contents[:2] + b"\xff\xfe\x00\x04hi" + contents[2:]
+    np.testing.assert_array_equal(read(contents), expected)
 
 
 BAD_FILES = {
     "empty": (b"", "it is empty"),
-    "text": (b"1,2,3\n", "not a .npy, PNG or JPEG"),
+    "text": (b"1,2,3\n", "not a .npy, JPEG, PNG or WebP"),
     "npz": (b"PK\3\4", ".npz"),
     "short_npy": (npy(ARRAY)[:-1], "cut short"),
     "short_header": (npy(ARRAY)[:20], "cut short"),
@@ -151,6 +167,12 @@ BAD_FILES = {
     "short_png": (encoded(SMOOTH, "PNG")[:-200], "cut short"),
     "short_jpeg": (encoded(SMOOTH, "JPEG")[:-200], "cut short"),
     "short_progressive": (encoded(SMOOTH, "JPEG", progressive=True)[:-200], "cut short"),
+    "short_webp": (encoded(SMOOTH, "WEBP")[:-20], "cut short"),
+    "ended_jpeg": (encoded(SMOOTH, "JPEG")[:-200] + b"\xff\xd9", "cut short"),
+    "ended_between_scans": (
+        encoded(SMOOTH, "JPEG", progressive=True).rpartition(b"\xff\xc4")[0] + b"\xff\xd9",
+        "cut short",
+    ),
     "vast_png": (png(30000, 30000, 8, 0, []), "30000 x 30000 pixels is past the limit"),
 }
 

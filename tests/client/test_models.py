@@ -20,9 +20,11 @@ MODELS = {
     "pixels": "(uint8[N,28,28,3] x) => (uint8[N,28,28,3] y) {y = Identity(x)}",
     "colour": "(float[N,3,28,28] x) => (float[N,3,1,1] y) {y = GlobalAveragePool(x)}",
     "scores": "(float[N,4] x) => (float[N,4] y) {y = Identity(x)}",
+    "chances": "(float[N,2] x) => (float[N,2] y) {s = Sigmoid(x) y = Flatten(s)}",
     "pair": "(float[N,2] a, float[N,2] b) => (float[N,2] s, float[N,2] p) {s=Add(a,b) p=Mul(a,b)}",
 }
 MEAN, STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+PLAIN = ["--prepare", "imagenet"]
 PHOTO = Image.fromarray(np.random.default_rng(4).integers(0, 256, (75, 101, 3), np.uint8))
 
 
@@ -52,9 +54,9 @@ def sent(cli, tmp_path):
 
 
 def fitted(picture, resized, top=0, left=0, size=(28, 28)):
-    """[H, W, C] from 0 to 255, by Pillow in floats. `resized` is width, height."""
-    bands = [band.convert("F").resize(resized, Image.BILINEAR) for band in picture.split()]
-    return np.dstack(bands)[top : top + size[0], left : left + size[1]]
+    """[H, W, C] from 0 to 255, by Pillow. `resized` is width, height."""
+    pixels = np.atleast_3d(picture.resize(resized, Image.BILINEAR)).astype(float)
+    return pixels[top : top + size[0], left : left + size[1]]
 
 
 def assert_planes(actual, pixels):
@@ -64,7 +66,7 @@ def assert_planes(actual, pixels):
 def test_listing(cli, server):
     lines = cli("models").stdout.splitlines()
     assert lines[1].startswith("  error   ")
-    assert lines[2:5] == [
+    assert lines[5:8] == [
         "colour, version 1, batched",
         "  input   x: float32 [-1, 3, 28, 28]",
         "  output  y: float32 [-1, 3, 1, 1]",
@@ -84,12 +86,15 @@ def test_listing(cli, server):
     assert {name: y.tolist() for name, y in outputs.items()} == {"s": [[4, 6]], "p": [[3, 8]]}
 
 
-def test_pictures_are_prepared_as_torchvision_does(sent):
+def test_pictures_are_prepared_as_torchvision_does_on_request(sent):
+    def prepared(model, picture, *flags):
+        return sent(model, picture, "--prepare", "imagenet", *flags)
+
     tall, tiny = PHOTO.transpose(Image.TRANSPOSE), PHOTO.crop((0, 0, 5, 3))
-    assert_planes(sent("echo", PHOTO), (fitted(PHOTO, (43, 32), 2, 8) / 255 - MEAN) / STD)
-    assert_planes(sent("echo", tall), (fitted(tall, (32, 43), 8, 2) / 255 - MEAN) / STD)
-    assert_planes(sent("echo", tiny), (fitted(tiny, (53, 32), 2, 12) / 255 - MEAN) / STD)
-    assert_planes(sent("open", PHOTO, "--raw"), fitted(PHOTO, (344, 256), 16, 60, (224, 224)))
+    assert_planes(prepared("echo", PHOTO), (fitted(PHOTO, (43, 32), 2, 8) / 255 - MEAN) / STD)
+    assert_planes(prepared("echo", tall), (fitted(tall, (32, 43), 8, 2) / 255 - MEAN) / STD)
+    assert_planes(prepared("echo", tiny), (fitted(tiny, (53, 32), 2, 12) / 255 - MEAN) / STD)
+    assert_planes(prepared("open", PHOTO, "--raw"), fitted(PHOTO, (344, 256), 16, 60, (224, 224)))
 
 
 def test_flags_change_the_preparation(sent):
@@ -106,23 +111,25 @@ def test_pictures_follow_the_models_channels_and_dtype(sent):
     assert_planes(sent("echo", grey, "--stretch", "--raw"), fitted(grey, (28, 28)).repeat(3, 2))
     luma = sent("grey", PHOTO, "--stretch", "--raw")
     assert luma.dtype == np.float16
-    np.testing.assert_allclose(luma[0], whole @ [0.299, 0.587, 0.114], rtol=2**-10)
+    assert_planes(luma, fitted(grey, (28, 28)))
     pixels = sent("pixels", PHOTO, "--stretch")
     assert pixels.dtype == np.uint8
-    np.testing.assert_allclose(pixels, whole, atol=0.501)
+    np.testing.assert_array_equal(pixels, whole)
 
 
 def test_top_classes(cli, tmp_path):
     np.save(tmp_path / "logits", np.log([[1, 2, 3, 4], [5, 1, 1, 3]]) + 90)
-    np.save(tmp_path / "one", [0.25, 0, 0.75, 0])
+    np.save(tmp_path / "one", [0.25, 0, 0.75, 0])  # These look like probabilities, but are not.
     (tmp_path / "labels").write_bytes("\ufeffa\r\nb, bee\r\nç\r\nd\x1b[0m\r\n\r\n".encode())
     result = cli("run", "scores", "logits.npy", "one.npy", "--top", 2, "--labels", "labels")
     assert result.stderr == ""
     assert result.stdout.splitlines() == [
         *["logits.npy[0]", "  40.00%     3  d [0m", "  30.00%     2  ç"],
         *["logits.npy[1]", "  50.00%     0  a", "  30.00%     3  d [0m"],
-        *["one.npy", "  75.00%     2  ç", "  25.00%     0  a"],
+        *["one.npy", "  39.20%     2  ç", "  23.77%     0  a"],
     ]
+    np.save(tmp_path / "both", np.log([9, 9]))
+    assert cli("run", "chances", "both.npy").stdout.split()[1::2] == ["90.00%", "90.00%"]
 
 
 def test_many_files_keep_their_order_and_outlast_a_bad_one(cli, on_terminal, server, tmp_path):
@@ -130,15 +137,17 @@ def test_many_files_keep_their_order_and_outlast_a_bad_one(cli, on_terminal, ser
     for i, name in enumerate(names):
         Image.new("RGB", (40, 30), ["red", "lime", "blue"][i % 3]).save(tmp_path / name)
     (tmp_path / "bad.png").write_text("no picture")
-    result = cli("run", "colour", *names[:5], "bad.png", *names[5:], "--top", 1, check=False)
+    result = cli(
+        "run", "colour", *names[:5], "bad.png", *names[5:], "--top", 1, *PLAIN, check=False
+    )
     lines = result.stdout.splitlines()
     assert (result.returncode, lines[::2]) == (1, names)
     assert [int(line.split()[1]) for line in lines[1::2]] == [i % 3 for i in range(20)]
     assert result.stderr.splitlines() == [
-        "convserve: cannot read bad.png: it is not a .npy, PNG or JPEG file",
+        "convserve: cannot read bad.png: it is not a .npy, JPEG, PNG or WebP file",
         "convserve: 1 of 21 files failed",
     ]
-    assert "19 of 20 files" in on_terminal("run", "colour", *names)
+    assert "19 of 20 files" in on_terminal("run", "colour", *names, *PLAIN)
 
 
 def test_several_inputs_and_outputs(cli, tmp_path):
@@ -147,11 +156,18 @@ def test_several_inputs_and_outputs(cli, tmp_path):
     cli("run", "pair", "--input", "a=a.npy", "b.npy", "-o", "deep/out")
     outputs = {path.name: np.load(path).tolist() for path in (tmp_path / "deep/out").iterdir()}
     assert outputs == {"b.s.npy": [[4, 6]], "b.p.npy": [[3, 8]]}
-    assert "y is float32 [1, 3, 28, 28]; keep it with -o" in cli("run", "echo", "photo.png").stdout
+    assert (
+        "y is float32 [1, 3, 28, 28]; keep it with -o"
+        in cli("run", "echo", "photo.png", *PLAIN).stdout
+    )
 
 
 def test_bench(cli):
-    for words, batch in [(["pair"], 1), (["colour", "--batch", 3], 3), (["open", "photo.png"], 1)]:
+    for words, batch in [
+        (["pair"], 1),
+        (["colour", "--batch", 3], 3),
+        (["open", "photo.png", *PLAIN], 1),
+    ]:
         result = cli("bench", "run", *words, "--warmup", 0, "--duration", 0.05, "--json")
         [row] = json.loads(result.stdout)
         assert (list(row["batch_sizes"]), row["failures"]) == ([str(batch)], {})
@@ -162,16 +178,23 @@ def test_complaints(refused, tmp_path):
     (tmp_path / "two").write_text("a\nb\n")
     (tmp_path / "wide").write_text("a\nb\nc\n", "utf-16")
     for line, cause in [
-        ("run resnet photo.png", "no model 'resnet'; it has broken, colour"),
+        ("run resnet photo.png", "no model 'resnet'; it has broken, chances"),
         ("run broken photo.png", "broken did not load: "),
         ("run scores photo.png", "the model takes x: float32 [-1, 4]"),
         ("run scores x.npy", "x.npy: the scores hold NaN"),
         ("run echo x.npy", "[1, 4]"),
-        ("run echo photo.png --top 1", "need a first output of [N, classes]"),
-        ("run echo photo.png --resize 20", "less than the crop"),
-        ("run echo photo.png --mean 1,2", "--mean has 2 numbers"),
+        ("run echo photo.png", "Give --prepare imagenet, or"),
+        ("run echo photo.png --stretch --mean 0.5", "with --mean and --std"),
+        ("run echo photo.png --stretch --letterbox", "give one of"),
+        ("run open photo.png --stretch --raw", "size must be given"),
+        ("run echo photo.png --stretch --raw --top 1", "need a first output of [N, classes]"),
+        ("run echo photo.png --raw --resize 20", "less than the crop"),
+        ("run echo photo.png --stretch --raw --mean 1,2", "mean has 2 numbers"),
         ("run pixels photo.png --mean 1", "takes uint8"),
-        ("run colour photo.png --labels two", "2 lines, but the model has 3 classes"),
+        (
+            "run colour photo.png --stretch --raw --labels two",
+            "2 lines, but the model has 3 classes",
+        ),
         ("run colour photo.png --labels wide", "not UTF-8"),
         ("run pair x.npy", "--input NAME=FILE"),
         ("run pair x.npy --input c=x.npy", "for each of a, b"),

@@ -78,7 +78,7 @@ def test_debian_package(binaries, check_binaries, tmp_path):
     run("cpack", "--config", binaries.parent / "CPackConfig.cmake", "-B", tmp_path)
     [package] = tmp_path.glob(f"convserve_{convserve.__version__}_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends")
-    assert all(name in depends for name in ["libdnnl", "libexif", "libgrpc++", "libstb"])
+    assert all(name in depends for name in ["libdnnl", "libexif", "libgrpc++", "libspng"])
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     check_binaries(tmp_path / "root/usr")
     assert (tmp_path / "root/usr/include/convserve/client.h").exists()

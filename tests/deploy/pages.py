@@ -5,7 +5,7 @@ A fence names its language, and the block is run unless the fence also gives a r
     ```sh skip=docker
 
 A page's blocks run in order, each as a program of its own, in one folder that holds photo.jpg,
-models/resnet18.onnx (a stand-in) and copies of deploy/, examples/ and proto/. HOST:50051 and
+models/resnet18 (a stand-in) and copies of deploy/, examples/ and proto/. HOST:50051 and
 HOST:9464 reach the page's own server.
 """
 
@@ -37,6 +37,9 @@ graph (float[1,3,224,224] input) => (float[1,3] output) {
     means = GlobalAveragePool(input)
     output = Flatten(means)
 }"""
+
+TIMM_CONFIG = """{"pretrained_cfg":
+    {"input_size": [3, 224, 224], "interpolation": "bicubic", "mean": [0.5], "std": [0.5]}}"""
 
 CMAKE_LISTS = """
 cmake_minimum_required(VERSION 3.25)
@@ -92,7 +95,7 @@ class Workspace:
         self.address, self.metrics = (f"localhost:{port}" for port in free_ports(2))
         for name in ["deploy", "examples", "proto"]:
             shutil.copytree(ROOT / name, folder / name)
-        for name in ["build/release/bin", "scripts", "cpp", "server", "models"]:
+        for name in ["build/release/bin", "scripts", "cpp", "server", "models/resnet18"]:
             (folder / name).mkdir(parents=True)
         restart = Path(__file__).with_name("restart_server.sh")
         (folder / "scripts/run").symlink_to(restart)
@@ -101,7 +104,8 @@ class Workspace:
         (folder / "build/venv").symlink_to(sys.prefix)
         picture = Image.effect_mandelbrot((640, 480), (-2, -1, 1, 1), 50)
         picture.convert("RGB").save(folder / "photo.jpg")
-        onnx.save(onnx.parser.parse_model(MODEL), folder / "models/resnet18.onnx")
+        onnx.save(onnx.parser.parse_model(MODEL), folder / "models/resnet18/model.onnx")
+        (folder / "models/resnet18/config.json").write_text(TIMM_CONFIG)
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("CONVSERVE_")}
         self.environment |= {
             "PATH": f"{folder}/build/release/bin:{sys.prefix}/bin:{os.environ['PATH']}",

@@ -33,6 +33,14 @@ def test_a_failure_is_one_line_under_the_id_that_its_caller_gets(start_plain):
     assert stopped.endswith("stopped")
 
 
+def test_a_traces_id_is_logged_if_its_header_is_well_formed(start_plain):
+    plain = start_plain()
+    trace, parent = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+    for header in [f"00-{trace}-{parent}-01", f"00-{trace}", f"00-{'0' * 32}-{parent}-01", "x"]:
+        fail(plain, traceparent=header)
+    assert re.findall(r'trace_id="(.*?)"', "".join(lines_after_start(plain))) == [trace]
+
+
 def test_every_line_of_the_json_format_parses(start_plain):
     plain = start_plain("--log-format", "json", "--log-level", "debug")
     plain.check_a_good_call()

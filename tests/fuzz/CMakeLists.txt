@@ -13,6 +13,7 @@ function(convserve_add_fuzzer name)
 endfunction()
 
 convserve_add_fuzzer(npy convserve_npy)
+convserve_add_fuzzer(picture convserve_pictures)
 convserve_add_fuzzer(request convserve_cpu convserve_wire)
 target_sources(request_fuzz PRIVATE request_mutator.cc)
 target_compile_definitions(request_fuzz PRIVATE CONVSERVE_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/onnx")

@@ -56,7 +56,7 @@ void Answer(const wire::Method& method, const char* data, int size) {
   const wire::Decoded decoded = method.decode(parsed, resources);
   if (!decoded) throw Error(ErrorCode::kInternal, "it was allowed to compile, and did not");
   const wire::Work& work = *decoded;
-  if (work.reply_bytes > kLargestComputed) return;
+  if (work.reply_bytes > kLargestComputed || !work.fills.empty()) return;
   std::vector<Buffer> outputs;
   if (work.graph) Compute(work, outputs);
   work.Finish(outputs, {});

@@ -174,6 +174,26 @@ def configured():
     assert (reply.get_response().model_version, reply.as_numpy("y")[0, 0]) == ("2", 2)
 
 
+def pictures():
+    """For the models of test_pictures.py. The picture is two red pixels."""
+    red = bytes.fromhex(
+        "89504e470d0a1a0a0000000d49484452000000020000000108020000007b40e8dd000000"
+        "0d49444154789c63f8cfc000440008fe01ffc69e79f70000000049454e44ae426082"
+    )
+    for shape in [(2,), (2, 1)]:
+        given = tensor(np.array([red, red], object).reshape(shape))
+        result = client.infer("letterbox", [given])
+        assert result.as_numpy("y")[:, :, 10, 10].round(3).tolist() == [[0, 0, 255]] * 2
+        assert result.as_numpy("x.letterbox").tolist() == [[12, 0, 4]] * 2
+    typed = {"name": "x", "datatype": "BYTES", "shape": [1], "contents": {"bytes_contents": [red]}}
+    reply = stub.ModelInfer(service_pb2.ModelInferRequest(model_name="letterbox", inputs=[typed]))
+    assert reply.outputs[0].shape == [1, 3, 20, 24]
+    bare = service_pb2.ModelInferRequest(
+        model_name="letterbox", inputs=[typed | {"contents": {}}], raw_input_contents=[red]
+    )
+    refused("INVALID_ARGUMENT", "lack their lengths", stub.ModelInfer, bare)
+
+
 def old_labels():
     assert best("m", np.float32([[1, 0, 0, 0]]))[0][0].endswith(b":0:old")
 

@@ -58,6 +58,20 @@ struct Model {
   std::string unbatched_reason;
   // Each version that serves, from the highest, and then each refusal, with its `error`.
   std::vector<Model> versions = {};
+  std::map<std::string, std::string> preparation = {};  // of its pictures; empty if it takes none
+  std::string scores =
+      {};  // what turns its first output into probabilities: softmax, sigmoid or none
+};
+
+struct Class {
+  int64_t index;
+  std::string label;  // empty if the model has none
+  double score;       // a probability
+};
+
+struct ClassifyOptions {
+  int top = 5;
+  std::string version = {};  // empty for the highest that serves
 };
 
 struct ServerInfo {
@@ -125,6 +139,11 @@ class Client {
   // An empty version means the highest that serves, as in Run.
   RunResult RunVersion(const std::string& model, const std::string& version,
                        const NamedTensors& inputs, Timeout timeout = {}) const;
+  // The likeliest classes of a JPEG, PNG or WebP file, given as its bytes.
+  std::vector<Class> Classify(const std::string& model, const std::string& picture,
+                              const ClassifyOptions& options = {}, Timeout timeout = {}) const;
+  // The names of the classes of the model's first output, by index.
+  std::map<int64_t, std::string> Labels(const Model& model, Timeout timeout = {}) const;
 
  private:
   std::shared_ptr<const Connection> connection_;

@@ -2,18 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import grpc
 
-from convserve import _requests, _run
+from convserve import _picture, _requests, _run
 from convserve._attributes import Priority
 from convserve._connection import Connection, closed
 from convserve._graph import Graph
 from convserve._ops import Ops
+from convserve._picture import Class, Picture, Source
 from convserve._reports import Model, ServerInfo
 from convserve._requests import OnStats, Request
+from convserve._run import Inputs
 from convserve._tensor import Array, Handle, TensorLike
 
 T = TypeVar("T")
@@ -62,7 +64,7 @@ class Client(Connection[grpc.Channel], Ops[Array]):
     def run(
         self,
         model: str | Graph,
-        inputs: Mapping[str, TensorLike],
+        inputs: Inputs,
         *,
         version: int | str | None = None,
         timeout: float | None = None,
@@ -74,6 +76,21 @@ class Client(Connection[grpc.Channel], Ops[Array]):
         Without a `version`, the model's highest that serves answers.
         """
         return self._run(_run.request(model, inputs, version), timeout, on_stats, priority)
+
+    def classify(
+        self,
+        model: str,
+        picture: Picture | Source,
+        top: int = 5,
+        *,
+        version: int | str | None = None,
+        timeout: float | None = None,
+        priority: Priority | None = None,
+        on_stats: OnStats = None,
+    ) -> list[Class]:
+        """A picture's likeliest classes, in order. The server prepares it for the model."""
+        request = _picture.classify(model, picture, top, version)
+        return self._run(request, timeout, on_stats, priority)
 
     def _open(self, address: str) -> grpc.Channel:
         if self._credentials is None:
@@ -135,7 +152,7 @@ class AsyncClient(Connection[grpc.aio.Channel], Ops[Coroutine[Any, Any, Array]])
     async def run(
         self,
         model: str | Graph,
-        inputs: Mapping[str, TensorLike],
+        inputs: Inputs,
         *,
         version: int | str | None = None,
         timeout: float | None = None,
@@ -144,6 +161,21 @@ class AsyncClient(Connection[grpc.aio.Channel], Ops[Coroutine[Any, Any, Array]])
     ) -> dict[str, Array]:
         """As `Client.run`."""
         return await self._run(_run.request(model, inputs, version), timeout, on_stats, priority)
+
+    async def classify(
+        self,
+        model: str,
+        picture: Picture | Source,
+        top: int = 5,
+        *,
+        version: int | str | None = None,
+        timeout: float | None = None,
+        priority: Priority | None = None,
+        on_stats: OnStats = None,
+    ) -> list[Class]:
+        """As `Client.classify`."""
+        request = _picture.classify(model, picture, top, version)
+        return await self._run(request, timeout, on_stats, priority)
 
     def _open(self, address: str) -> grpc.aio.Channel:
         if self._credentials is None:

@@ -1,15 +1,18 @@
 """The request that runs a model or a graph, and the reading of its reply."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias, cast
 
-from convserve import _tensor, _wire
+from convserve import _picture, _tensor, _wire
 from convserve._error import invalid
 from convserve._graph import Graph, checked_name
 from convserve._reports import Stats, report
 from convserve._requests import SERVICE, OnStats, Request
 from convserve._tensor import Array, Handle, TensorLike, any_dtype
 from convserve.v1 import convserve_pb2 as pb
+
+Inputs: TypeAlias = Mapping[str, TensorLike | _picture.Picture | Sequence[_picture.Picture]]
 
 
 @dataclass(frozen=True)
@@ -33,26 +36,32 @@ class _Run(Request[dict[str, Array]]):
 
 
 def request(
-    model: str | Graph, inputs: Mapping[str, TensorLike], version: int | str | None
+    model: str | Graph, inputs: Inputs, version: int | str | None
 ) -> Request[dict[str, Array]]:
     if not isinstance(inputs, Mapping):
         raise invalid(f"inputs is a {type(inputs).__name__}; expected a dict of tensors by name")
-    tensors = {
-        checked_name("an input's name", name): any_dtype(
-            f"inputs[{name!r}]", tensor, model=not isinstance(model, Graph)
-        )
-        for name, tensor in inputs.items()
-    }
+    tensors, pictures = {}, {}
+    for name, value in inputs.items():
+        checked_name("an input's name", name)
+        if files := _picture.files(value):
+            pictures[name] = pb.Pictures(files=files)
+        else:
+            tensor = cast(TensorLike, value)
+            tensors[name] = any_dtype(
+                f"inputs[{name!r}]", tensor, model=not isinstance(model, Graph)
+            )
     if isinstance(model, Graph):
         graph, message = model, pb.RunRequest()
         if version is not None:
             raise invalid("version is given, but only a model has versions")
+        if pictures:
+            raise invalid("only a model takes pictures")
         if tensors.keys() != graph._inputs.keys():
             raise invalid(f"the graph's inputs are {list(graph._inputs)}, not {list(tensors)}")
     else:
-        graph, message = None, pb.RunRequest(model=checked_name("the model's name", model))
-        if version not in (None, ""):
-            message.version = checked_name("version", str(version))
+        name = checked_name("the model's name", model)
+        text = _picture.version_text(version)
+        graph, message = None, pb.RunRequest(model=name, version=text, pictures=pictures)
 
     def read(reply: bytes, on_stats: OnStats) -> dict[str, Array]:
         outputs, rest = _wire.split_map(memoryview(reply), pb.RunResponse.OUTPUTS_FIELD_NUMBER)

@@ -44,6 +44,7 @@ struct Network {
   std::vector<std::pair<Slot, Literal>> initializers;
   std::map<std::string, size_t> defaults;  // the initializers that a call may replace, by name
   std::vector<Step> steps;                 // those that the outputs need, in running order
+  bool gives_probabilities = false;        // The first output is a softmax's or a sigmoid's.
   // What we lack, as far as can be told without shapes. Import adds to these, and refuses.
   Problems problems;
 };

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "server/models/onnx/network.h"
@@ -104,6 +105,7 @@ class Reader {
     for (int i = 0; i < graph_.node_size(); ++i) ReadInputs(graph_.node(i), steps[i]);
     const std::vector<int> order = Sort(steps);
     ReadOutputs();
+    network_.gives_probabilities = GivesProbabilities(steps, network_.outputs[0].slot);
     const std::vector<bool> needed = Needed(steps, order);
     for (const int node : order) {
       if (!needed[node]) continue;
@@ -176,6 +178,22 @@ class Reader {
       listed[found->second] = true;
       network_.outputs.push_back(ReadPort(info, found->second));
     }
+  }
+
+  // It looks through the nodes that keep values as they are.
+  bool GivesProbabilities(const std::vector<Network::Step>& steps, std::optional<Slot> slot) const {
+    while (slot && producers_[*slot] != kNoNode) {
+      const int node = producers_[*slot];
+      const std::string& op = graph_.node(node).op_type();
+      if (op == "Softmax" || op == "Sigmoid" || op == "QLinearSoftmax" || op == "QLinearSigmoid")
+        return true;
+      constexpr auto kKeeping = std::to_array<std::string_view>(
+          {"Identity", "Dropout", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose",
+           "QuantizeLinear", "DequantizeLinear"});
+      if (std::ranges::count(kKeeping, op) == 0 || steps[node].inputs.empty()) break;
+      slot = steps[node].inputs[0];
+    }
+    return false;
   }
 
   Attributes::Value ReadAttribute(const std::string& label, AttributeProto& attribute) {

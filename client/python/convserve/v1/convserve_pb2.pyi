@@ -120,6 +120,36 @@ class BatchNormAttributes(_message.Message):
     eps: float
     def __init__(self, eps: _Optional[float] = ...) -> None: ...
 
+class Class(_message.Message):
+    __slots__ = ["index", "label", "score"]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    label: str
+    score: float
+    def __init__(self, index: _Optional[int] = ..., label: _Optional[str] = ..., score: _Optional[float] = ...) -> None: ...
+
+class ClassifyRequest(_message.Message):
+    __slots__ = ["model", "picture", "top", "version"]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    PICTURE_FIELD_NUMBER: _ClassVar[int]
+    TOP_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    picture: bytes
+    top: int
+    version: str
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ..., picture: _Optional[bytes] = ..., top: _Optional[int] = ...) -> None: ...
+
+class ClassifyResponse(_message.Message):
+    __slots__ = ["classes", "stats"]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    STATS_FIELD_NUMBER: _ClassVar[int]
+    classes: _containers.RepeatedCompositeFieldContainer[Class]
+    stats: Stats
+    def __init__(self, classes: _Optional[_Iterable[_Union[Class, _Mapping]]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
+
 class CloneAttributes(_message.Message):
     __slots__ = ["dtype", "memory_format"]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -270,8 +300,10 @@ class LinearAttributes(_message.Message):
     def __init__(self, tf32: bool = ...) -> None: ...
 
 class ListModelsRequest(_message.Message):
-    __slots__ = []
-    def __init__(self) -> None: ...
+    __slots__ = ["labels_of"]
+    LABELS_OF_FIELD_NUMBER: _ClassVar[int]
+    labels_of: str
+    def __init__(self, labels_of: _Optional[str] = ...) -> None: ...
 
 class ListModelsResponse(_message.Message):
     __slots__ = ["models"]
@@ -280,24 +312,44 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ["batched", "error", "inputs", "name", "outputs", "unbatched_reason", "version", "versions"]
+    __slots__ = ["batched", "error", "inputs", "labels", "name", "outputs", "preparation", "scores", "unbatched_reason", "version", "versions"]
+    class LabelsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: str
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
+    class PreparationEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     BATCHED_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    PREPARATION_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
     UNBATCHED_REASON_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     batched: bool
     error: str
     inputs: _containers.RepeatedCompositeFieldContainer[TensorSpec]
+    labels: _containers.ScalarMap[int, str]
     name: str
     outputs: _containers.RepeatedCompositeFieldContainer[TensorSpec]
+    preparation: _containers.ScalarMap[str, str]
+    scores: str
     unbatched_reason: str
     version: str
     versions: _containers.RepeatedCompositeFieldContainer[Model]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., batched: bool = ..., error: _Optional[str] = ..., unbatched_reason: _Optional[str] = ..., versions: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[TensorSpec, _Mapping]]] = ..., batched: bool = ..., error: _Optional[str] = ..., unbatched_reason: _Optional[str] = ..., versions: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., preparation: _Optional[_Mapping[str, str]] = ..., scores: _Optional[str] = ..., labels: _Optional[_Mapping[int, str]] = ...) -> None: ...
 
 class NoAttributes(_message.Message):
     __slots__ = []
@@ -392,6 +444,12 @@ class PadResponse(_message.Message):
     output: Tensor
     stats: Stats
     def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
+
+class Pictures(_message.Message):
+    __slots__ = ["files"]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    files: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, files: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class PoolAttributes(_message.Message):
     __slots__ = ["ceil_mode", "count_include_pad", "dilation", "kernel_size", "padding", "padding_rule", "stride"]
@@ -494,7 +552,7 @@ class ResizeAttributes(_message.Message):
     def __init__(self, size: _Optional[_Iterable[int]] = ..., scale_factor: _Optional[_Iterable[float]] = ..., mode: _Optional[_Union[ResizeMode, str]] = ..., align_corners: bool = ...) -> None: ...
 
 class RunRequest(_message.Message):
-    __slots__ = ["graph", "inputs", "model", "version"]
+    __slots__ = ["graph", "inputs", "model", "pictures", "version"]
     class InputsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -502,15 +560,24 @@ class RunRequest(_message.Message):
         key: str
         value: Tensor
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    class PicturesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Pictures
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Pictures, _Mapping]] = ...) -> None: ...
     GRAPH_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    PICTURES_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     graph: Graph
     inputs: _containers.MessageMap[str, Tensor]
     model: str
+    pictures: _containers.MessageMap[str, Pictures]
     version: str
-    def __init__(self, graph: _Optional[_Union[Graph, _Mapping]] = ..., model: _Optional[str] = ..., inputs: _Optional[_Mapping[str, Tensor]] = ..., version: _Optional[str] = ...) -> None: ...
+    def __init__(self, graph: _Optional[_Union[Graph, _Mapping]] = ..., model: _Optional[str] = ..., inputs: _Optional[_Mapping[str, Tensor]] = ..., version: _Optional[str] = ..., pictures: _Optional[_Mapping[str, Pictures]] = ...) -> None: ...
 
 class RunResponse(_message.Message):
     __slots__ = ["outputs", "stats"]
