@@ -6,11 +6,17 @@
 
 namespace convserve::pictures {
 
+// Parts of a file, each of which may be empty.
+struct Metadata {
+  std::string_view exif;
+  std::string_view xmp;
+};
+
 // An open file of some format, as it is stored. It reads the file's bytes in place.
 struct Stored {
   Size size;
   int64_t pixel_bytes = 0;  // the most that `decode` takes for each pixel
-  std::string exif;
+  Metadata metadata;
   std::function<Picture(bool fine)> decode;  // once
 };
 

@@ -31,7 +31,7 @@ class Reader {
         jpeg_create_decompress(&jpeg_);
         jpeg_.progress = &progress_;
         jpeg_mem_src(&jpeg_, BytesOf(file), file.size());
-        jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, UINT16_MAX);
+        jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, KeepMetadata);
         jpeg_read_header(&jpeg_, TRUE);
       });
     } catch (...) {
@@ -48,13 +48,7 @@ class Reader {
   // A file of several scans keeps 16 bits for each sample until the last.
   int64_t pixel_bytes() { return jpeg_.num_components * (jpeg_has_multiple_scans(&jpeg_) ? 3 : 1); }
 
-  std::string Exif() const {
-    for (const auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
-      const std::string_view text(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (text.starts_with("Exif")) return std::string(text);
-    }
-    return "";
-  }
+  const Metadata& metadata() const { return metadata_; }
 
   Picture Decode() {
     if (jpeg_.num_components == 2 || jpeg_.num_components > 4) {
@@ -110,10 +104,34 @@ class Reader {
     if (Of(jpeg).jpeg_.input_scan_number > kMostScans) Fail(jpeg);
   }
 
-  // A progressive file that ends between two scans gives no warning.
+  // The library's own keeping of segments copies each, and takes time by the square of their count.
+  static boolean KeepMetadata(j_decompress_ptr jpeg) {
+    jpeg_source_mgr& source = *jpeg->src;
+    Reader& reader = Of(reinterpret_cast<j_common_ptr>(jpeg));
+    const std::string_view rest(reinterpret_cast<const char*>(source.next_input_byte),
+                                source.bytes_in_buffer);
+    const size_t length =
+        rest.size() < 2 ? 2
+                        : std::max(source.next_input_byte[0] << 8 | source.next_input_byte[1], 2);
+    if (length > rest.size()) {
+      reader.ended_ = true;
+      Fail(reinterpret_cast<j_common_ptr>(jpeg));
+    }
+    const std::string_view text = rest.substr(2, length - 2);
+    if (text.starts_with("Exif") && reader.metadata_.exif.empty()) reader.metadata_.exif = text;
+    if (text.starts_with("http://ns.adobe.com/xap/")) reader.metadata_.xmp = text;
+    source.next_input_byte += length;
+    source.bytes_in_buffer -= length;
+    return TRUE;
+  }
+
+  // A file that ends between two scans gives no warning. A channel gets its table at its first
+  // scan.
   bool LacksScans() const {
-    for (int channel = 0; jpeg_.coef_bits != nullptr && channel < jpeg_.num_components; ++channel) {
-      if (std::ranges::count(jpeg_.coef_bits[channel], 0) < DCTSIZE2) return true;
+    for (int channel = 0; channel < jpeg_.num_components; ++channel) {
+      if (jpeg_.comp_info[channel].quant_table == nullptr) return true;
+      if (jpeg_.coef_bits != nullptr && std::ranges::count(jpeg_.coef_bits[channel], 0) < DCTSIZE2)
+        return true;
     }
     return false;
   }
@@ -133,13 +151,14 @@ class Reader {
   jpeg_progress_mgr progress_{};
   std::jmp_buf exit_{};
   bool ended_ = false;
+  Metadata metadata_;
 };
 
 }  // namespace
 
 Stored OpenJpeg(std::string_view file) {
   const auto reader = std::make_shared<Reader>(file);
-  return {reader->size(), reader->pixel_bytes(), reader->Exif(),
+  return {reader->size(), reader->pixel_bytes(), reader->metadata(),
           [reader](bool /*fine*/) { return reader->Decode(); }};
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "pictures/codec.h"
@@ -33,16 +34,32 @@ Stored Open(std::string_view file) {
   return stored;
 }
 
-// From 1, which is upright, to 8.
-int OrientationOf(std::string exif) {
-  if (exif.empty()) return 1;
+std::optional<int> ExifOrientation(std::string_view segment) {
+  if (segment.empty()) return std::nullopt;
   constexpr std::string_view kMark("Exif\0\0", 6);
+  std::string exif(segment.substr(0, UINT16_MAX));  // The library reads no further.
   if (!exif.starts_with(kMark)) exif.insert(0, kMark);
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
       exif_data_new_from_data(BytesOf(exif), exif.size()), exif_data_unref);
+  if (!data) throw std::bad_alloc();
   const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
-  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2)
+    return std::nullopt;
+  return exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+}
+
+int XmpOrientation(std::string_view xmp) {
+  for (const std::string_view before : {"tiff:Orientation=\"", "<tiff:Orientation>"}) {
+    const size_t at = xmp.find(before);
+    if (at != std::string_view::npos && at + before.size() < xmp.size())
+      return xmp[at + before.size()] - '0';
+  }
+  return 1;
+}
+
+// From 1, which is upright, to 8.
+int OrientationOf(const Metadata& metadata) {
+  const int orientation = ExifOrientation(metadata.exif).value_or(XmpOrientation(metadata.xmp));
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
@@ -90,7 +107,7 @@ void CheckSize(Size size) {
 
 Header ReadHeader(std::string_view file) {
   const Stored stored = Open(file);
-  const int orientation = OrientationOf(stored.exif);
+  const int orientation = OrientationOf(stored.metadata);
   const auto [height, width] = stored.size;
   return {Upright(stored.size, orientation),
           height * width * (stored.pixel_bytes + (orientation == 1 ? 0 : 3)) +
@@ -99,7 +116,7 @@ Header ReadHeader(std::string_view file) {
 
 Picture Decode(std::string_view file, bool fine) {
   const Stored stored = Open(file);
-  const int orientation = OrientationOf(stored.exif);
+  const int orientation = OrientationOf(stored.metadata);
   Picture picture = stored.decode(fine);
   Turn(picture.pixels, stored.size, picture.channels, orientation);
   Turn(picture.fine, stored.size, picture.channels, orientation);

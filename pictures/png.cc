@@ -16,14 +16,18 @@ void Check(int result) {
   if (result != 0) throw Fault("the PNG is damaged: {}", spng_strerror(result));
 }
 
-// The library tells of one that follows the pixels only once it has decoded those.
-std::string ExifOf(std::string_view file) {
+// The library tells of what follows the pixels only once it has decoded those.
+Metadata MetadataOf(std::string_view file) {
+  Metadata found;
   for (size_t at = 8; at + 8 <= file.size();) {
     const size_t length = exif_get_long(BytesOf(file) + at, EXIF_BYTE_ORDER_MOTOROLA);
-    if (file.substr(at + 4, 4) == "eXIf") return std::string(file.substr(at + 8, length));
+    const std::string_view type = file.substr(at + 4, 4);
+    const std::string_view data = file.substr(at + 8, length);
+    if (type == "eXIf") found.exif = data;
+    if (type == "iTXt" && data.starts_with("XML:com.adobe.xmp")) found.xmp = data;
     at += length + 12;
   }
-  return "";
+  return found;
 }
 
 // The chunks that pixels are made from. The library would inflate and keep any text or profile.
@@ -65,7 +69,7 @@ Stored OpenPng(std::string_view file) {
   const bool wide = header.bit_depth == 16;
   const bool grey = header.color_type == SPNG_COLOR_TYPE_GRAYSCALE ||
                     header.color_type == SPNG_COLOR_TYPE_GRAYSCALE_ALPHA;
-  return {size, wide ? 11 : 4, ExifOf(file), [=](bool fine) {
+  return {size, wide ? 11 : 4, MetadataOf(file), [=](bool fine) {
             Picture picture{size, grey ? 1 : 3};
             if (!wide) {
               picture.pixels = Samples<uint8_t>(file, picture);

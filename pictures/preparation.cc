@@ -18,6 +18,15 @@ constexpr double kLargestSize = 16384;
 
 bool IsChannels(int64_t size) { return size == 1 || size == 3; }
 
+// Hugging Face's exporter leaves every axis open, and its models take N, C, H, W in colour.
+bool IsPlanar(std::span<const int64_t> shape) {
+  return IsChannels(shape[1]) || (shape[1] < 0 && !IsChannels(shape[3]));
+}
+
+int64_t ChannelsOf(std::span<const int64_t> shape) {
+  return shape[IsPlanar(shape) ? 1 : 3] == 1 ? 1 : 3;
+}
+
 // The place of the setting's value among `choices`. Without `required`, 0 if there is none.
 size_t Choice(const Settings& settings, const std::string& name,
               std::initializer_list<std::string_view> choices, bool required = false) {
@@ -73,12 +82,13 @@ void ToGrey(Picture& picture) {
 }  // namespace
 
 bool TakesPictures(std::span<const int64_t> shape) {
-  return shape.size() == 4 && (IsChannels(shape[1]) || IsChannels(shape[3]));
+  return shape.size() == 4 && (IsPlanar(shape) || IsChannels(shape[3]));
 }
 
 Settings Overridden(Settings settings, Settings changes) {
   if (changes.contains("fit") && settings.contains("fit") && changes["fit"] != settings["fit"]) {
     settings.erase("resize");
+    if (changes["fit"] == "shorter") settings.erase("size");
   }
   changes.merge(settings);
   return changes;
@@ -86,8 +96,8 @@ Settings Overridden(Settings settings, Settings changes) {
 
 Settings ImageNet(std::span<const int64_t> shape, Settings given) {
   if (!TakesPictures(shape)) return given;
-  const bool planar = IsChannels(shape[1]);
-  const bool grey = shape[planar ? 1 : 3] == 1;
+  const bool planar = IsPlanar(shape);
+  const bool grey = ChannelsOf(shape) == 1;
   const auto known = [&](int axis) {
     return shape[axis + planar] > 0 ? shape[axis + planar] : 224;
   };
@@ -111,8 +121,8 @@ Preparation::Preparation(const Settings& settings, std::span<const int64_t> shap
         "a picture needs an input of [N, C, H, W] or [N, H, W, C] with 1 or 3 channels, not [{}]",
         fmt::join(shape, ", "));
   }
-  planar_ = IsChannels(shape[1]);
-  channels_ = shape[planar_ ? 1 : 3];
+  planar_ = IsPlanar(shape);
+  channels_ = ChannelsOf(shape);
   ReadGeometry(settings, {shape[1 + planar_], shape[2 + planar_]});
   ReadValues(settings);
 }
@@ -131,8 +141,8 @@ void Preparation::ReadGeometry(const Settings& settings, Size model) {
                 resizes ? "needs a" : "takes no");
   }
   if (fit_ == Fit::kShorter) {
-    if (model.height < 0 && model.width < 0) return;
-    throw Fault("the picture's fit keeps its shape, but the model's size is fixed");
+    if (model.height < 0 && model.width < 0 && !settings.contains("size")) return;
+    throw Fault("the picture's fit keeps its shape, but its size or the model's is fixed");
   }
 
   const std::vector<double> given = Numbers(settings, "size", 2, 1, kLargestSize);
@@ -146,6 +156,7 @@ void Preparation::ReadGeometry(const Settings& settings, Size model) {
                 model.height, model.width);
   }
   CheckSize(size_);
+  Place(size_);  // It refuses a crop that no picture could fill.
 }
 
 void Preparation::ReadValues(const Settings& settings) {

@@ -58,7 +58,8 @@ class Taps {
   std::vector<int32_t> weights_;
 };
 
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+// The choice among clones is made before TSan has started.
+#if defined(__x86_64__) && !defined(_GLIBCXX_TSAN)
 #define CONVSERVE_WIDE_VECTORS [[gnu::target_clones("avx2", "default")]]
 #else
 #define CONVSERVE_WIDE_VECTORS

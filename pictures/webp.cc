@@ -33,12 +33,17 @@ Stored OpenWebp(std::string_view file) {
   if (!parts) throw Fault("the WebP is cut short or damaged");
   const Size size{WebPDemuxGetI(parts.get(), WEBP_FF_CANVAS_HEIGHT),
                   WebPDemuxGetI(parts.get(), WEBP_FF_CANVAS_WIDTH)};
-  std::string exif;
-  if (WebPChunkIterator found{}; WebPDemuxGetChunk(parts.get(), "EXIF", 1, &found)) {
-    exif.assign(reinterpret_cast<const char*>(found.chunk.bytes), found.chunk.size);
+  const auto chunk = [&](const char* name) {
+    WebPChunkIterator found{};
+    WebPDemuxGetChunk(parts.get(), name, 1, &found);
+    const std::string_view bytes(reinterpret_cast<const char*>(found.chunk.bytes),
+                                 found.chunk.size);
     WebPDemuxReleaseChunkIterator(&found);
-  }
-  return {size, kPixelBytes, exif, [=](bool /*fine*/) { return Decode(data, size); }};
+    return bytes;
+  };
+  return {size, kPixelBytes, {chunk("EXIF"), chunk("XMP ")}, [=](bool /*fine*/) {
+            return Decode(data, size);
+          }};
 }
 
 }  // namespace convserve::pictures

@@ -35,6 +35,7 @@ pictures::Settings Preprocessing::Flags() const {
   if (stretch_ + letterbox_ + (resize_ > 0) > 1)
     throw Error("give one of --stretch, --letterbox and --resize");
   pictures::Settings flags;
+  if (!mean_.empty() || !std_.empty()) flags["range"] = "1";
   if (raw_) flags = {{"range", "255"}, {"mean", "0"}, {"std", "1"}};
   if (stretch_ || letterbox_) flags["fit"] = stretch_ ? "stretch" : "letterbox";
   if (resize_ > 0) flags.insert({{"fit", "crop"}, {"resize", std::to_string(resize_)}});

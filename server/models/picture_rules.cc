@@ -63,11 +63,8 @@ std::string Listed(const Json& json) {
   return fmt::format("{}", fmt::join(numbers, ","));
 }
 
-const Processor& ProcessorOf(const Json& file, const Json& config) {
-  std::string name = At(file, "image_processor_type").string_value();
-  if (name.empty()) name = At(file, "feature_extractor_type").string_value();
-  if (name.empty()) name = At(config, "model_type").string_value();
-  if (name.empty()) Refuse("neither it nor config.json names the kind of processor");
+const Processor& ProcessorOf(const std::string& name) {
+  if (name.empty()) Refuse("no file names the kind of processor");
   const std::string lower = absl::AsciiStrToLower(name);
   const std::string_view stem = std::string_view{lower}.substr(
       0, std::min(lower.find("imageprocessor"), lower.find("featureextractor")));
@@ -78,6 +75,7 @@ const Processor& ProcessorOf(const Json& file, const Json& config) {
 
 void ReadGeometry(const Json& file, const Processor& processor, Settings& settings) {
   if (!Flag(At(file, "do_resize"), true)) Refuse("do_resize is false");
+  if (!IsNull(At(file, "pad_size"))) Refuse("we lack pad_size");
   const Json& size = Required(file, "size");
   const Json& edge =
       size.has_number_value() && !processor.square ? size : At(size, "shortest_edge");
@@ -107,8 +105,7 @@ void ReadGeometry(const Json& file, const Processor& processor, Settings& settin
   if (settings["fit"] == "crop") settings["centre"] = "down";
 }
 
-Settings FromTransformers(const Json& file, const Json& config) {
-  const Processor& processor = ProcessorOf(file, config);
+Settings FromTransformers(const Json& file, const Processor& processor) {
   Settings settings;
   ReadGeometry(file, processor, settings);
   const double filter = Number(At(file, "resample"), processor.filter);
@@ -133,7 +130,8 @@ Settings FromTimm(const Json& config) {
   const std::string& mode = At(config, "crop_mode").string_value();
   const bool squashes = mode == "squash";
   if (!squashes && ((!mode.empty() && mode != "center") || height != width)) {
-    Refuse("we lack its crop_mode, {}, at {} x {}", Quoted(mode), width, height);
+    Refuse("we have a squash and a square centre crop, not {} at {} x {}", Quoted(mode), width,
+           height);
   }
   std::string resize = fmt::format("{}", std::floor(height / share));
   if (squashes) resize += fmt::format(",{}", std::floor(width / share));
@@ -148,27 +146,29 @@ Settings FromTimm(const Json& config) {
 }  // namespace
 
 PictureRules FindPictureRules(std::span<const std::filesystem::path> folders, FileReader& reader) {
-  PictureRules rules;
-  for (const std::filesystem::path& folder : folders) {
-    std::string source;
-    try {
-      const Json config = ReadJson(folder / "config.json", reader);
-      if (!rules.scoring &&
-          At(config, "problem_type").string_value() == "multi_label_classification") {
-        rules.scoring = pictures::Scoring::kSigmoid;
-      }
-      if (!rules.settings.empty()) continue;
-      const Json file = ReadJson(folder / "preprocessor_config.json", reader);
-      source = IsNull(file) ? "config.json cannot be followed: "
-                            : "preprocessor_config.json cannot be followed: ";
-      if (!IsNull(file)) {
-        rules.settings = FromTransformers(file, config);
-      } else if (const Json& timm = At(config, "pretrained_cfg"); !IsNull(timm)) {
-        rules.settings = FromTimm(timm);
-      }
-    } catch (const Error& error) {
-      return {.fault = source + error.what(), .scoring = rules.scoring};
+  const auto nearest = [&](const char* name, std::string_view needed) {
+    for (const std::filesystem::path& folder : folders) {
+      if (Json json = ReadJson(folder / name, reader, needed); !IsNull(json)) return json;
     }
+    return Json();
+  };
+  PictureRules rules;
+  try {
+    const Json config = nearest("config.json", "multi_label_classification");
+    if (At(config, "problem_type").string_value() == "multi_label_classification") {
+      rules.scoring = pictures::Scoring::kSigmoid;
+    }
+    const Json timm = At(nearest("config.json", "\"pretrained_cfg\""), "pretrained_cfg");
+    const Json file = IsNull(timm) ? nearest("preprocessor_config.json", "") : Json();
+    if (!IsNull(timm)) rules.settings = FromTimm(timm);
+    if (IsNull(file)) return rules;
+    std::string kind = At(file, "image_processor_type").string_value();
+    if (kind.empty()) kind = At(file, "feature_extractor_type").string_value();
+    if (kind.empty()) kind = At(nearest("config.json", "model_type"), "model_type").string_value();
+    rules.settings = FromTransformers(file, ProcessorOf(kind));
+  } catch (const Error& error) {
+    rules.fault =
+        fmt::format("the preparation in the model's JSON cannot be followed: {}", error.what());
   }
   return rules;
 }
@@ -189,6 +189,12 @@ bool ApplyParameters(const ModelConfig& config, PictureRules& rules) {
     rules.scoring = static_cast<pictures::Scoring>(found - names.begin());
   }
   if (own.empty()) return false;
+  // What could not be read must not be replaced by defaults.
+  if (!rules.fault.empty() &&
+      !(own.contains("fit") && own.contains("mean") && own.contains("std"))) {
+    rules.fault += ". In its place, config.pbtxt needs picture_fit, picture_mean and picture_std";
+    return false;
+  }
   rules.settings = pictures::Overridden(std::move(rules.settings), std::move(own));
   rules.fault.clear();
   return true;

@@ -8,7 +8,7 @@ import zlib
 import ml_dtypes
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 RANDOM = np.random.default_rng(2)
 ARRAY = RANDOM.integers(0, 100, (2, 3, 4, 5))
@@ -37,6 +37,13 @@ def png(width, height, depth, colour_type, rows):
     ]
     framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def without_two_scans():
+    """A grey JPEG whose frame promises three channels."""
+    before, mark, after = encoded(SMOOTH.convert("L"), "JPEG").partition(b"\xff\xc0")
+    frame = b"\0\x11" + after[2:7] + b"\3" + after[8:11] + b"\2\x11\0\3\x11\0"
+    return before + mark + frame + after[11:]
 
 
 def as_tensor(picture):
@@ -121,6 +128,17 @@ def test_jpeg_kinds(read, mode, clean, progressive):
     np.testing.assert_array_equal(read(contents), expected)
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("xmp", [b'<x tiff:Orientation="6"/>', b"<tiff:Orientation>8</"])
+def test_xmp_orientation(read, kind, xmp):
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", xmp)
+    contents = encoded(SMOOTH, kind, xmp=xmp, pnginfo=text)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(contents)))
+    assert upright.size == SMOOTH.size[::-1] != SMOOTH.size
+    np.testing.assert_array_equal(read(contents), as_tensor(upright))
+
+
 def test_a_jpeg_that_lacks_only_its_end_marker_is_whole(read):
     contents = encoded(SMOOTH, "JPEG")
     np.testing.assert_array_equal(read(contents[:-2]), as_tensor(Image.open(io.BytesIO(contents))))
@@ -169,6 +187,8 @@ BAD_FILES = {
     "short_progressive": (encoded(SMOOTH, "JPEG", progressive=True)[:-200], "cut short"),
     "short_webp": (encoded(SMOOTH, "WEBP")[:-20], "cut short"),
     "ended_jpeg": (encoded(SMOOTH, "JPEG")[:-200] + b"\xff\xd9", "cut short"),
+    "short_exif": (b"\xff\xd8\xff\xe1\x10\x00Exif", "cut short"),
+    "one_channel_of_three": (without_two_scans(), "cut short"),
     "ended_between_scans": (
         encoded(SMOOTH, "JPEG", progressive=True).rpartition(b"\xff\xc4")[0] + b"\xff\xd9",
         "cut short",

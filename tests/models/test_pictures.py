@@ -99,12 +99,18 @@ OTHERS = {
     "sigmoid": (MEANS % "Sigmoid", STRETCH),
     "several": (
         MEANS % "Identity",
-        STRETCH | {"config.json": '{"problem_type": "multi_label_classification"}'},
+        {
+            "config.json": '{"problem_type": "multi_label_classification"}',
+            "config.pbtxt": parameters(picture_fit="stretch", picture_mean=0, picture_std=1),
+        }
+        | hub("LevitImageProcessor"),
     ),
     "told": (
         MEANS % "Identity",
         {"config.pbtxt": parameters(picture_fit="stretch", scores="none")},
     ),
+    "all_open": ("(float[N,C,H,W] x) => (float[N,C,H,W] y) { y = Identity(x) }", timm()),
+    "half_mended": (FIXED, hub("LevitImageProcessor") | STRETCH),
     "silent": (FIXED, {}),
     "unknown": (FIXED, hub("LevitImageProcessor", size=20)),
     "other_size": (FIXED, timm()),
@@ -115,6 +121,7 @@ WRONG = {
     "expected crop or stretch": {"picture_mean": 1},
     "needs a resize": {"picture_fit": "crop"},
     "but the model takes 20,24": {"picture_fit": "stretch", "picture_size": 20},
+    "less than the crop": {"picture_fit": "crop", "picture_resize": 19},
     "std is": {"picture_fit": "stretch", "picture_std": 0},
     "scores is": {"scores": "tanh"},
 }
@@ -169,6 +176,7 @@ def test_any_size_and_kind_is_resized_as_pillow_does(client):
 
 def test_pictures_follow_the_inputs_axes_channels_and_dtype(kit, client):
     small = PHOTO.resize((24, 20), Image.BILINEAR)
+    assert client.run("all_open", {"x": file(PHOTO)})["y"].shape == (1, 3, 20, 20)
     last = client.run("last", {"x": [file(PHOTO)] * 3})["y"]
     np.testing.assert_allclose(last, [np.array(small) / 255] * 3, atol=1e-6)
     grey = planes(PHOTO.convert("L").resize((24, 20), Image.BILINEAR)) / 255
@@ -223,6 +231,7 @@ def test_the_command_has_the_models_labels_and_flags_override_its_preparation(
     [
         ("silent", file(PHOTO), r'nothing says how.*"picture_fit"'),
         ("unknown", file(PHOTO), 'we do not know the steps of "LevitImageProcessor"'),
+        ("half_mended", file(PHOTO), "needs picture_fit, picture_mean and picture_std"),
         ("other_size", file(PHOTO), "size is 20,20, but the model takes 20,24"),
         ("vector", file(PHOTO), "A picture needs"),
         ("pixels", convserve.Picture(b""), "is empty"),
