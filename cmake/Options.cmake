@@ -17,6 +17,10 @@ if(CONVSERVE_SANITIZE)
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${CONVSERVE_SANITIZE};-fno-sanitize-recover=all;-g1>")
   add_link_options(-fsanitize=${CONVSERVE_SANITIZE})
 endif()
+# With the first macro, protobuf's headers give its maps another layout than its library has.
+if(CONVSERVE_SANITIZE MATCHES "thread")
+  add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
+endif()
 
 add_library(convserve_options INTERFACE)
 target_include_directories(convserve_options INTERFACE ${PROJECT_SOURCE_DIR})

@@ -19,7 +19,7 @@ Labels FromLines(const std::string& text, const std::string& shown) {
   Labels labels;
   for (int64_t index = 0; const auto line : absl::StrSplit(text, '\n')) {
     if (const auto name = absl::StripAsciiWhitespace(line); !name.empty()) {
-      labels[index] = std::string(name);
+      labels[index].assign(name.begin(), name.end());
     }
     ++index;
   }

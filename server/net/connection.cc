@@ -1,7 +1,6 @@
 #include "server/net/connection.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 namespace convserve {
@@ -146,7 +145,7 @@ int64_t Connection::Shed(bool admitted, Verdicts& verdicts) {
     return one->covered_ == 0 ? 1 : 2;
   };
   if (transfers_.empty()) return 0;
-  Transfer& victim = *std::ranges::min(std::views::reverse(transfers_), {}, rank);
+  Transfer& victim = **std::ranges::min_element(transfers_.rbegin(), transfers_.rend(), {}, rank);
   if (rank(&victim) > (admitted ? 2 : 1)) return 0;
   if (auto owner = victim.owner_.lock()) {
     verdicts.emplace_back([owner = std::move(owner), stage = victim.stage_] {

@@ -106,7 +106,7 @@ class Line {
     if (its_class == nullptr) return before;
     const auto load = [&](const auto& member) {
       const auto [count, sum] = member.total;
-      return Load{static_cast<double>(sum), std::min<double>(most, sum / count)};
+      return Load{static_cast<double>(sum), std::min<double>(most, 1.0 * sum / count)};
     };
     if (const Address* address = its_class->addresses.Find(caller.address)) {
       if (const Connection* own = address->connections.Find(caller.connection)) {

@@ -59,7 +59,7 @@ std::optional<std::vector<TensorType>> BindModel(const ModelVersion& version,
   const Model& model = *version.model;
   const Interface& interface = version.interface;
   Scalings scalings;
-  for (auto& [name, files] : pictures) {
+  for (auto& [name, files] : Files(std::move(pictures))) {
     Scaling& scaling = scalings[FindPort("input", interface.inputs, name)];
     if (!inputs.emplace(name, BindPictures(version, name, std::move(files), work, scaling))
              .second) {

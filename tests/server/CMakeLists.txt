@@ -4,7 +4,7 @@ add_compile_options(-O0)
 add_executable(engine_test
   net/connections_test.cc pipeline/memory_pool_test.cc
   scheduler/batcher_test.cc scheduler/engine_test.cc scheduler/fairness_test.cc)
-target_link_libraries(engine_test PRIVATE convserve_net convserve_pipeline GTest::gtest_main)
+target_link_libraries(engine_test PRIVATE convserve_memory_pool convserve_net GTest::gtest_main)
 add_test(NAME engine COMMAND engine_test --gtest_brief=1)
 
 if(CONVSERVE_SERVICE)

@@ -109,7 +109,7 @@ Term Contracted(GraphBuilder& builder, const Term& a, const Term& b, const std::
   std::vector<ValueId> matrices;
   for (const Term* term : {&a, &b}) {
     const std::string alone = Among(Among(Distinct(term->axes), shared, false), kept);
-    const ValueId x = Arranged(builder, *term, batch + alone + summed);
+    const ValueId x = Arranged(builder, *term, fmt::format("{}{}{}", batch, alone, summed));
     const Shape shape = builder.type(x).shape;
     const size_t end = batch.size() + alone.size();
     Shape flat(shape.begin(), shape.begin() + batch.size());
