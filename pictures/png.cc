@@ -90,7 +90,8 @@ std::string EncodePng(const Picture& picture) {
       .width = static_cast<uint32_t>(picture.size.width),
       .height = static_cast<uint32_t>(picture.size.height),
       .bit_depth = 8,
-      .color_type = picture.channels == 1 ? SPNG_COLOR_TYPE_GRAYSCALE : SPNG_COLOR_TYPE_TRUECOLOR};
+      .color_type = static_cast<uint8_t>(picture.channels == 1 ? SPNG_COLOR_TYPE_GRAYSCALE
+                                                               : SPNG_COLOR_TYPE_TRUECOLOR)};
   std::string file;
   const auto append = [](spng_ctx* /*context*/, void* to, void* bytes, size_t size) {
     static_cast<std::string*>(to)->append(static_cast<const char*>(bytes), size);
