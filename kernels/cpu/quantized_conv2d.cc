@@ -33,8 +33,8 @@ class QuantizedConvolution {
         w_shift_(operands[1].dtype == DType::kUInt8 ? 128 : 0),
         symmetric_(std::ranges::all_of(op.w_zero_point, [&](int z) { return z == w_shift_; })) {}
 
-  // Packed: offsets, weight zero points, multipliers and biases, one of each for a filter, then
-  // weights.
+  // Packed: offsets, weight zero points, biases and multipliers, one of each for a filter, then
+  // weights. Spare lanes read past each array, and what follows the multipliers must be no NaN.
   int64_t packed_bytes() const {
     return weights_offset() + terms() * (depthwise_ ? 4 : groups_ * padded_filters());
   }
@@ -50,11 +50,11 @@ class QuantizedConvolution {
 
   void Pack(std::span<const Tensor> constants, std::byte* packed) const {
     auto* offsets = reinterpret_cast<uint32_t*>(packed);
-    auto* multipliers = reinterpret_cast<float*>(offsets + 2 * filters_);
+    auto* multipliers = reinterpret_cast<float*>(offsets + 3 * filters_);
     for (int64_t f = 0; f < filters_; ++f) {
       const int32_t zero_point = op_.WeightZeroPoint(f) - w_shift_;
       const uint32_t sum = PackFilter(constants[0], f, zero_point, packed + weights_offset());
-      offsets[3 * filters_ + f] = constants.size() == 2 ? constants[1].as<uint32_t>()[f] : 0;
+      offsets[2 * filters_ + f] = constants.size() == 2 ? constants[1].as<uint32_t>()[f] : 0;
       offsets[f] = 0 - x_zero_point_ * sum;
       offsets[filters_ + f] = zero_point;
       if (op_.requantization) multipliers[f] = op_.requantization->Multiplier(f);
@@ -168,8 +168,8 @@ class QuantizedConvolution {
     const uint32_t* offsets = reinterpret_cast<const uint32_t*>(arguments.packed) + filter;
     return {.offsets = offsets,
             .weight_zero_points = depthwise_ || symmetric_ ? nullptr : offsets + filters_,
-            .multipliers = reinterpret_cast<const float*>(offsets + 2 * filters_),
-            .biases = reinterpret_cast<const int32_t*>(offsets + 3 * filters_),
+            .multipliers = reinterpret_cast<const float*>(offsets + 3 * filters_),
+            .biases = reinterpret_cast<const int32_t*>(offsets + 2 * filters_),
             .dtype = output_dtype_,
             .rounding = op_.requantization ? op_.requantization->rounding : Rounding{},
             .zero_point = op_.requantization ? op_.requantization->y_zero_point : 0,

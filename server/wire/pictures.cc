@@ -72,6 +72,7 @@ Input BindPictures(const ModelVersion& version, const std::string& name,
 }
 
 Decoded DecodeClassify(v1::ClassifyRequest& request, Resources& resources) {
+  if (request.model().empty()) Refuse("model is missing; give a name from ListModels");
   const ModelVersion& version = ChooseVersion(request.model(), request.version(), resources);
   resources.subject.queueing = QueueingOf(version.config, 0, 0);
   const Interface& interface = version.interface;
