@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "kernels/tensor/error.h"
+#include "server/models/paths.h"
 
 namespace convserve {
 namespace {
@@ -195,7 +196,7 @@ Layout LayOut(const Place& place, const std::string& file_name) {
 
 bool HasFiles(const Place& place, const fs::path& folder) {
   return std::ranges::any_of(place.contents, [&](const auto& file) {
-    return file.second != Stamp{} && std::ranges::mismatch(folder, file.first).in1 == folder.end();
+    return file.second != Stamp{} && IsInside(file.first, folder);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/tensor/error.h"
+#include "server/models/paths.h"
 
 namespace convserve {
 
@@ -122,8 +123,7 @@ class Releases::Pass {
   static bool ItsFilesChanged(const Attempt& attempt) {
     const fs::path folder = attempt.file.parent_path();
     return std::ranges::any_of(attempt.read, [&](const auto& file) {
-      const bool inside = std::ranges::mismatch(folder, file.first).in1 == folder.end();
-      return inside && StampOf(file.first) != file.second;
+      return IsInside(file.first, folder) && StampOf(file.first) != file.second;
     });
   }
 

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "kernels/tensor/error.h"
+#include "server/models/paths.h"
 
 namespace convserve::onnx {
 namespace {
@@ -31,10 +32,6 @@ std::string TakeInline(TensorProto& tensor, Element element) {
     case Element::kInt64: return Packed(tensor.int64_data(), sizeof(int64_t));
     default: return Packed(tensor.int32_data(), SizeOf(*DTypeOf(element)));
   }
-}
-
-bool IsInside(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
 }  // namespace
