@@ -50,7 +50,7 @@ class Client(Connection[grpc.Channel], Ops[Array]):
         return self._run(_requests.info(), timeout)
 
     def health(self, *, timeout: float | None = None) -> bool:
-        """Whether the server takes work: False while it starts or stops."""
+        """Whether the server is ready: False while it starts or stops, or lacks a model."""
         return self._run(_requests.health(), timeout)
 
     def put(self, tensor: TensorLike, *, timeout: float | None = None) -> Handle:
