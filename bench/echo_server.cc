@@ -42,6 +42,6 @@ int main() {
   builder.RegisterCallbackGenericService(&service);
   const auto server = builder.BuildAndStart();
   const std::jthread heartbeat = convserve::KeepCallbacksAwake(*server);
-  std::cout << port << std::endl;
+  std::cout << port << "\n" << std::flush;
   server->Wait();
 }

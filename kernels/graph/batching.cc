@@ -257,6 +257,7 @@ void Batching::FollowMarks(const Node& node) {
     return;
   }
   std::vector<ValueId> marks;
+  marks.reserve(node.operands.size());
   for (const ValueId operand : node.operands) {
     marks.push_back(marked(operand)
                         ? marks_.at(operand)

@@ -15,7 +15,6 @@ struct Endpoint {
   std::string host;
   std::string port;
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is the compiler's own.
   std::strong_ordering operator<=>(const Endpoint&) const = default;
 };
 

@@ -198,6 +198,7 @@ void Engine::RunBatch(size_t worker, const Batcher::Batch& batch, Lock& lock, En
   std::optional<Error> error;
   try {
     std::vector<Piece> pieces;
+    pieces.reserve(batch.slices.size());
     for (const Batcher::Slice& slice : batch.slices) {
       pieces.push_back({JobOf(slice).inputs, JobOf(slice).outputs, slice.first_row, slice.rows});
     }

@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <ranges>
 #include <type_traits>
 #include <utility>
 
@@ -17,20 +18,6 @@ struct Load {
   double turn;
 };
 
-// As std::views::values, which the linter's compiler cannot read.
-template <typename Map>
-struct Values {
-  struct Iterator : Map::const_iterator {
-    const auto& operator*() const { return (*this)->second; }
-  };
-
-  Iterator begin() const { return {map.begin()}; }
-  Iterator end() const { return {map.end()}; }
-  const auto& front() const { return *begin(); }
-
-  const Map& map;
-};
-
 // Members that wait for one resource, in the order that gives each its share of it.
 //
 // Each member has a tally of what it has been served, divided by its weight, and the lowest tally
@@ -41,7 +28,7 @@ class Shares {
  public:
   bool empty() const { return accounts_.empty(); }
   // The keys of the members, the next one first.
-  auto order() const { return Values<decltype(order_)>{order_}; }
+  auto order() const { return std::views::values(order_); }
   Member& at(const Key& key) { return accounts_.at(key).member; }
   const Member& at(const Key& key) const { return accounts_.at(key).member; }
   // Null if it has not joined.
@@ -106,7 +93,6 @@ class Shares {
     bool served = false;  // A newcomer wins a tie.
     uint64_t arrival = 0;
 
-    // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is the compiler's own.
     std::partial_ordering operator<=>(const Place&) const = default;
   };
   struct Account {

@@ -12,7 +12,7 @@ namespace convserve::wire {
 namespace {
 
 // The operands of a node that takes exactly `count`.
-const Values& Exactly(size_t count, const Values& operands) {
+Values Exactly(size_t count, const Values& operands) {
   if (operands.size() != count) Refuse("it has {} inputs; expected {}", operands.size(), count);
   return operands;
 }

@@ -63,6 +63,7 @@ Decoded RunModel(const ModelVersion& version, std::map<std::string, Input> input
   const auto types = BindModel(version, std::move(inputs), std::move(pictures), resources, work);
   if (!types) return std::nullopt;
   std::vector<std::string> names;
+  names.reserve(types->size());
   for (const Model::Port& output : version.interface.outputs) names.push_back(output.name);
   SetReply(work, std::move(names), *types, as_numbers);
   return work;

@@ -22,7 +22,6 @@ struct Layer {
   int64_t stride = 1;
   int64_t groups = 1;
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the defaulted body.
   auto operator<=>(const Layer&) const = default;
 };
 
