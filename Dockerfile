@@ -13,7 +13,7 @@ RUN scripts/install-deps build
 FROM base AS runtime
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin convserve
 ENV CONVSERVE_LISTEN=0.0.0.0:50051 CONVSERVE_METRICS_LISTEN=0.0.0.0:9464
-EXPOSE 50051 9464
+EXPOSE 50051 8000 9464
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["convserve", "health"]
 ENTRYPOINT ["convserve-server"]
 

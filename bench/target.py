@@ -104,10 +104,14 @@ class Target:
         self._log = Path(self._folder.name) / "log"
         with self._log.open("w") as log:
             self._process = subprocess.Popen(self._command, stderr=log)
-        while not (ready := re.search(r"at (http\S+).*listening on (\S+) ", self._text(), re.S)):
+        while not (
+            ready := re.search(r"metrics at (\S+).*listening on (\S+) ", self._text(), re.S)
+        ):
             require(self._process.poll() is None, f"the server did not start:\n{self._tail()}")
             time.sleep(0.01)
         self._metrics_url, self._own_address = ready.groups()
+        http = re.search(r"HTTP at http://(\S+)", self._text())
+        self.http_address = http[1] if http else ""
         self._link = contextlib.ExitStack()
         self.address = self._own_address
         if self._link_ms > 0:

@@ -14,7 +14,9 @@ if(CONVSERVE_SERVICE)
   find_package(gRPC CONFIG REQUIRED)
   find_package(prometheus-cpp CONFIG REQUIRED)
   find_package(spdlog CONFIG REQUIRED)
-  find_library(MICROHTTPD_LIBRARY microhttpd REQUIRED)
+  find_package(Boost 1.81 CONFIG REQUIRED)
+  find_package(simdjson CONFIG REQUIRED)
+  find_package(ZLIB REQUIRED)
 
   # For executables alone, since one with a sanitizer has that sanitizer's allocator.
   add_library(convserve_allocator INTERFACE)

@@ -7,8 +7,9 @@ services:
     build: {context: .., target: cpu}
     image: convserve:cpu
     pull_policy: build
-    ports: ["127.0.0.1:50051:50051", "127.0.0.1:9464:9464"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8000:8000", "127.0.0.1:9464:9464"]
     environment:
+      CONVSERVE_HTTP_LISTEN: 0.0.0.0:8000
       CONVSERVE_MODELS: /models
       CONVSERVE_MODEL_POLL: 5s
     volumes:

@@ -48,6 +48,8 @@ class Server:
         try:
             self.address = self.wait_for_log(r"listening on (\S+) ")[1]
             self.metrics_url = self.wait_for_log(r"metrics at (http://\S+/metrics)")[1]
+            http = re.search(r"HTTP at https?://(\S+)", self._log)
+            self.http_address = http and http[1]
         except BaseException:
             self.stop()
             raise

@@ -33,6 +33,7 @@ spec:
           image: convserve:gpu
           args:
             - --device=cuda
+            - --http-listen=0.0.0.0:8000
             - --memory-limit=4GiB
             - --drain-timeout=30s
             - --log-format=json
@@ -47,6 +48,7 @@ spec:
             - {name: models, mountPath: /models, readOnly: true}
           ports:
             - {name: grpc, containerPort: 50051}
+            - {name: http, containerPort: 8000}
             - {name: metrics, containerPort: 9464}
           resources:
             requests: {cpu: "2", memory: 8Gi, nvidia.com/gpu: 1}

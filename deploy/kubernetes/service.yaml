@@ -10,4 +10,5 @@ spec:
   selector: {app.kubernetes.io/name: convserve}
   ports:
     - {name: grpc, port: 50051, targetPort: grpc}
+    - {name: http, port: 8000, targetPort: http}
     - {name: metrics, port: 9464, targetPort: metrics}

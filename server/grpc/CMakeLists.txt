@@ -1,5 +1,6 @@
 add_library(convserve_grpc
-  call.cc context.cc credentials.cc service.cc status_calls.cc status_methods.cc transport.cc)
+  call.cc context.cc credentials.cc service.cc status_calls.cc status_methods.cc stream.cc
+  transport.cc)
 set_source_files_properties(status_methods.cc
   PROPERTIES COMPILE_DEFINITIONS CONVSERVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convserve_grpc

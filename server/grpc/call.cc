@@ -1,7 +1,6 @@
 #include "server/grpc/call.h"
 
 #include <grpc/grpc.h>
-#include <grpcpp/support/proto_buffer_reader.h>
 
 #include <algorithm>
 #include <memory>
@@ -18,23 +17,6 @@ namespace {
 
 using Stage = Transfer::Stage;
 
-// A reply of up to this size is delivered in moments on any link that we wait for.
-constexpr int64_t kSmallReply = kLeastRate;
-// The most that the kernels and proxies on the way are taken to hold.
-constexpr int64_t kMostInFlight = 8 << 20;
-
-grpc::ByteBuffer ToBuffer(const wire::Reply& reply) {
-  std::vector<grpc::Slice> slices;
-  for (const auto& [text, shared, size] : reply.parts()) {
-    slices.emplace_back(text);
-    if (size == 0) continue;
-    slices.emplace_back(
-        shared.get(), size, [](void* owner) { delete static_cast<Buffer*>(owner); },
-        new Buffer(shared));
-  }
-  return {slices.data(), slices.size()};
-}
-
 // Moves one call's bytes. A unary handler would get its request only once gRPC held all of it,
 // which is too late to refuse it. So calls are served as streams; callers cannot tell.
 class GrpcCall final : public grpc::ServerGenericBidiReactor, Call, public Transfer::Owner {
@@ -49,15 +31,12 @@ class GrpcCall final : public grpc::ServerGenericBidiReactor, Call, public Trans
     ++core().open_calls;
   }
 
-  void Start(bool known) {
-    if (!known) {
+  void Start() {
+    if (method() == wire::Methods().size()) {
       return Fail({ErrorCode::kUnimplemented,
                    fmt::format("this server has no method {}", Quoted(context_.method()))});
     }
-    if (IsCompressed(context_)) {
-      return Fail({ErrorCode::kUnimplemented,
-                   "this server takes no compressed requests; turn compression off"});
-    }
+    if (IsCompressed(context_)) return Fail(Compressed());
     Admit();
   }
 
@@ -83,12 +62,13 @@ class GrpcCall final : public grpc::ServerGenericBidiReactor, Call, public Trans
   void OnReadDone(bool ok) override {
     if (!Leave(Stage::kReading)) return;
     if (!ok) return Fail({ErrorCode::kCancelled, "the request never arrived whole"});
-    const auto request = std::make_shared<grpc::ByteBuffer>();
-    request->Swap(&request_);
-    const auto size = static_cast<int64_t>(request->Length());
+    const auto size = static_cast<int64_t>(request_.Length());
     transfer_.Arrived(size);
-    Received(
-        {size, [request] { return std::make_unique<grpc::ProtoBufferReader>(request.get()); }});
+    Received(size);
+  }
+
+  wire::Decoded Parse(wire::Resources& resources) override {
+    return ParseMessage(wire::Methods()[method()], request_, resources);
   }
 
   void Send(wire::Reply reply) override {
@@ -108,8 +88,7 @@ class GrpcCall final : public grpc::ServerGenericBidiReactor, Call, public Trans
   // after that, such as more window, makes the kernel reset it and drop the rest of the reply.
   void OnWriteDone(bool ok) override {
     const Time now = Clock::now();
-    const Time due = now + std::chrono::seconds(std::min(reply_bytes_, kMostInFlight) / kLeastRate);
-    if (due > front_end_.delivered_by.load()) front_end_.delivered_by = due;
+    front_end_.connections.Wrote(reply_bytes_, now);
     const std::lock_guard lock(mutex_);
     const bool retiring = now - opened_ > kConnectionAge * 3 / 4;
     if (ok && retiring && !cancelled() && stage_ == Stage::kSending && transfer_.Flush()) {
@@ -196,7 +175,7 @@ grpc::ServerGenericBidiReactor* StartCall(FrontEnd& front_end,
   // gRPC holds back what the call starts until it has the reactor, so the call outlives Start.
   auto* call = new GrpcCall(front_end, found - methods.begin(), context,
                             ConnectionOf(context, front_end.connections));
-  call->Start(found != methods.end());
+  call->Start();
   return call;
 }
 

@@ -3,11 +3,12 @@
 #include <absl/strings/str_replace.h>
 #include <grpc/compression.h>
 #include <grpc/grpc_security.h>
+#include <grpcpp/support/proto_buffer_reader.h>
 
 #include <bit>
 #include <string>
 
-#include "kernels/tensor/tensor.h"
+#include "server/wire/growth.h"
 
 // gRPC exports this, but has no public way to ask. It hides the header grpc-encoding.
 // NOLINTNEXTLINE(readability-identifier-naming)
@@ -52,6 +53,11 @@ bool IsCompressed(grpc::ServerContextBase& context) {
   return grpc_call_test_only_get_compression_algorithm(context.c_call()) != GRPC_COMPRESS_NONE;
 }
 
+Error Compressed() {
+  return {ErrorCode::kUnimplemented,
+          "this server takes no compressed requests over gRPC; turn compression off"};
+}
+
 std::shared_ptr<Connection> ConnectionOf(const grpc::ServerContextBase& context,
                                          const Connections& connections) {
   // Such as ipv4:10.0.0.7:41872, or ipv6:%5B::1%5D:41872.
@@ -80,15 +86,32 @@ grpc::Status ToStatus(const Error& error, grpc::ServerContextBase& context) {
   return {CodeOf(error.code()), std::string(error.what()).substr(0, kLongestMessage)};
 }
 
-Error ErrorOf(Transfer::Stage stage, Transfer::Fault fault) {
-  if (fault == Transfer::Fault::kCrowded) {
-    return {ErrorCode::kResourceExhausted,
-            "the server is overloaded: more requests have arrived than it has memory for"};
+wire::Decoded ParseMessage(const wire::Method& method, grpc::ByteBuffer& bytes,
+                           wire::Resources& resources) {
+  if (const int64_t limit = resources.folded_bytes;
+      static_cast<int64_t>(bytes.Length()) > limit / wire::kMostGrowth) {
+    grpc::ProtoBufferReader scanned(&bytes);
+    wire::CheckGrowth(method, scanned, limit);
   }
-  return {ErrorCode::kResourceExhausted,
-          fmt::format("the {} at under {} a second while other calls waited",
-                      stage == Transfer::Stage::kReading ? "request came" : "reply was read",
-                      BytesToString(kLeastRate))};
+  wire::Decoded decoded;
+  {
+    grpc::ProtoBufferReader reader(&bytes);
+    decoded = method.Parse(reader, resources);
+  }
+  if (decoded) bytes.Clear();
+  return decoded;
+}
+
+grpc::ByteBuffer ToBuffer(const wire::Reply& reply) {
+  std::vector<grpc::Slice> slices;
+  for (const auto& [text, shared, size] : reply.parts()) {
+    slices.emplace_back(text);
+    if (size == 0) continue;
+    slices.emplace_back(
+        shared.get(), size, [](void* owner) { delete static_cast<Buffer*>(owner); },
+        new Buffer(shared));
+  }
+  return {slices.data(), slices.size()};
 }
 
 }  // namespace convserve

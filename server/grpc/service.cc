@@ -10,6 +10,7 @@
 #include "server/grpc/call.h"
 #include "server/grpc/credentials.h"
 #include "server/grpc/status_calls.h"
+#include "server/grpc/stream.h"
 #include "server/grpc/transport.h"
 #include "server/net/listener.h"
 
@@ -20,6 +21,7 @@ struct Service::State final : grpc::CallbackGenericService {
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
+    if (context->method() == kStreamPath) return StartStream(front_end, *context);
     const StatusMethod* method = FindStatusMethod(context->method());
     return method != nullptr ? status.Start(*method, *context) : StartCall(front_end, *context);
   }
@@ -60,17 +62,14 @@ void Service::SetPhase(Phase phase) {
   state_->status.Announce();
 }
 
-void Service::Poll() {
+int64_t Service::Poll(int64_t allowance) {
   Core& core = state_->front_end.core;
-  core.unread_bytes = state_->front_end.connections.Poll(Clock::now(), core.UnreadAllowance());
   const bool ready = core.ready();
   if (std::exchange(state_->ready, ready) != ready) state_->status.Announce();
+  return state_->front_end.connections.Poll(Clock::now(), allowance);
 }
 
-bool Service::Delivering() const {
-  const FrontEnd& front_end = state_->front_end;
-  return Clock::now() < front_end.delivered_by.load() && front_end.connections.Delivering();
-}
+bool Service::Delivering() const { return state_->front_end.connections.Delivering(Clock::now()); }
 
 // gRPC pings each caller, and the answer shows that a proxy has passed on all that came before. An
 // idle client may take seconds to answer, so it is waited for only while a reply could be on its
@@ -80,7 +79,7 @@ void Service::Close(Time latest) {
   state_->heartbeat = {};
   state_->status.EndStreams();
   const Time now = Clock::now();
-  const Time end = std::max(std::min(state_->front_end.delivered_by.load(), latest),
+  const Time end = std::max(std::min(state_->front_end.connections.delivered_by(), latest),
                             now + std::chrono::seconds(1));
   state_->server->Shutdown(std::chrono::system_clock::now() + (end - now));
 }

@@ -16,7 +16,8 @@ class Service {
   // Changes what health says and whether calls are accepted, together.
   void SetPhase(Phase phase);
   // Judges the transfers that are under way, and tells watchers of health. Call it often.
-  void Poll();
+  // The bytes that it takes and returns are those of Connections::Poll.
+  int64_t Poll(int64_t allowance);
 
   // Whether replies are still on their way, though their calls have ended.
   bool Delivering() const;

@@ -1,53 +1,22 @@
-// The metrics library has a server too, but Debian builds it without IPv6.
+#include "server/http/metrics_page.h"
 
-#include "server/net/metrics_page.h"
-
-#include <microhttpd.h>
-
-#include <string_view>
 #include <utility>
 
-#include "kernels/tensor/error.h"
+namespace convserve::http {
 
-namespace convserve {
-namespace {
-
-constexpr unsigned kIdleSeconds = 10;
-
-MHD_Result Answer(void* text, MHD_Connection* connection, const char* path, const char* /*method*/,
-                  const char* /*version*/, const char* /*body*/, size_t* /*body_bytes*/,
-                  void** /*state*/) {
-  unsigned status = MHD_HTTP_NOT_FOUND;
-  std::string body = "The metrics are at /metrics.\n";
-  try {
-    if (std::string_view(path) == "/metrics") {
-      body = (*static_cast<std::function<std::string()>*>(text))();
-      status = MHD_HTTP_OK;
+Server::Handler MetricsPage(std::function<std::string()> text) {
+  return [text = std::move(text)](Connections& /*connections*/,
+                                  const std::shared_ptr<Exchange>& exchange) {
+    const std::string_view target = exchange->target();
+    if (target.substr(0, target.find('?')) != "/metrics") {
+      return exchange->Respond(Failure(404, "the metrics are at /metrics"));
     }
-  } catch (...) {
-    return MHD_NO;
-  }
-  MHD_Response* response =
-      MHD_create_response_from_buffer(body.size(), body.data(), MHD_RESPMEM_MUST_COPY);
-  MHD_add_response_header(response, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
-  const MHD_Result result = MHD_queue_response(connection, status, response);
-  MHD_destroy_response(response);
-  return result;
+    try {
+      exchange->Respond({200, wire::Reply(text()), "text/plain; version=0.0.4; charset=utf-8"});
+    } catch (...) {
+      exchange->Respond(Failure(500, CurrentError().what()));
+    }
+  };
 }
 
-}  // namespace
-
-MetricsPage::MetricsPage(const Port& port, std::function<std::string()> text)
-    : text_(std::move(text)),
-      daemon_(MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr, nullptr,
-                               Answer, &text_, MHD_OPTION_LISTEN_SOCKET, port.descriptor(),
-                               MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds, MHD_OPTION_END)) {
-  if (daemon_ == nullptr) Refuse("cannot serve the metrics on {}", port.address());
-}
-
-MetricsPage::~MetricsPage() {
-  MHD_quiesce_daemon(daemon_);  // Or it would close the port's descriptor.
-  MHD_stop_daemon(daemon_);
-}
-
-}  // namespace convserve
+}  // namespace convserve::http

@@ -3,24 +3,11 @@
 #include <functional>
 #include <string>
 
-#include "server/net/port.h"
+#include "server/http/server.h"
 
-struct MHD_Daemon;
+namespace convserve::http {
 
-namespace convserve {
+// Serves /metrics. The metrics library has a server too, but Debian builds it without IPv6.
+Server::Handler MetricsPage(std::function<std::string()> text);
 
-// Serves /metrics over HTTP, on a thread of its own, for as long as it lives.
-class MetricsPage {
- public:
-  // `port` must outlive it.
-  MetricsPage(const Port& port, std::function<std::string()> text);
-  MetricsPage(const MetricsPage&) = delete;
-  MetricsPage& operator=(const MetricsPage&) = delete;
-  ~MetricsPage();
-
- private:
-  std::function<std::string()> text_;
-  MHD_Daemon* daemon_;
-};
-
-}  // namespace convserve
+}  // namespace convserve::http

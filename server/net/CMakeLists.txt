@@ -4,6 +4,6 @@ target_link_libraries(convserve_net
   PRIVATE absl::strings)
 
 if(CONVSERVE_SERVICE)
-  target_sources(convserve_net PRIVATE listener.cc metrics_page.cc)
-  target_link_libraries(convserve_net PUBLIC convserve_telemetry PRIVATE ${MICROHTTPD_LIBRARY})
+  target_sources(convserve_net PRIVATE listener.cc)
+  target_link_libraries(convserve_net PUBLIC convserve_telemetry)
 endif()

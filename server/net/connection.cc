@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/tensor/tensor.h"
+
 namespace convserve {
 namespace {
 
@@ -47,6 +49,11 @@ void Transfer::Arrived(int64_t bytes) {
   if (unread()) connection_->Remove(*this, OnTheWire(bytes));
 }
 
+void Transfer::Took(int64_t bytes) {
+  const std::lock_guard lock(connection_->mutex_);
+  if (unread()) connection_->taken_ += OnTheWire(bytes);
+}
+
 void Transfer::Send(int64_t bytes, Time now) {
   const std::lock_guard lock(connection_->mutex_);
   Enter(Stage::kSending);
@@ -67,6 +74,17 @@ bool Transfer::Flush() {
 void Transfer::End() {
   const std::lock_guard lock(connection_->mutex_);
   if (stage_ != Stage::kNone) connection_->Remove(*this, connection_->ShareOfUnread(*this));
+}
+
+Error ErrorOf(Transfer::Stage stage, Transfer::Fault fault) {
+  if (fault == Transfer::Fault::kCrowded) {
+    return {ErrorCode::kResourceExhausted,
+            "the server is overloaded: more requests have arrived than it has memory for"};
+  }
+  return {ErrorCode::kResourceExhausted,
+          fmt::format("the {} at under {} a second while other calls waited",
+                      stage == Transfer::Stage::kReading ? "request came" : "reply was read",
+                      BytesToString(kLeastRate))};
 }
 
 bool Connection::Pace::Update(bool busy, int64_t total, Time now) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/tensor/clock.h"
+#include "kernels/tensor/error.h"
 #include "server/net/socket.h"
 
 namespace convserve {
@@ -17,6 +18,8 @@ namespace convserve {
 inline constexpr int64_t kLeastRate = 16 << 10;
 // It may fall behind by this long, which is enough for TCP to get over a few lost packets.
 inline constexpr Duration kPatience = std::chrono::seconds(5);
+// A reply of up to this size is delivered in moments on any link that we wait for.
+inline constexpr int64_t kSmallReply = kLeastRate;
 
 class Connection;
 
@@ -49,6 +52,8 @@ class Transfer {
   // It is being read, with memory set aside for `covered` bytes. With 0, it is no admitted call.
   void Read(int64_t covered, Time now);
   void Arrived(int64_t bytes);
+  // One request of a stream has been admitted, and the next is awaited.
+  void Took(int64_t bytes);
 
   void Send(int64_t bytes, Time now);
   // The reply is with the kernel. If some of it is undelivered, this returns true, and Flushed
@@ -75,6 +80,9 @@ class Transfer {
   int64_t flushed_at_ = 0;
   Time began_;
 };
+
+// Why a transfer was stopped.
+Error ErrorOf(Transfer::Stage stage, Transfer::Fault fault);
 
 // Judges a connection's transfers by the bytes that really move. gRPC does not tell how far a
 // message has come, but the kernel tells how far the connection has. It reads no clock.

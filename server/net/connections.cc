@@ -52,7 +52,17 @@ int64_t Connections::Poll(Time now, int64_t allowance) {
   return total;
 }
 
-bool Connections::Delivering() const { return std::ranges::any_of(All(), &Connection::Delivering); }
+void Connections::Wrote(int64_t bytes, Time now) {
+  // The most that the kernels and proxies on the way are taken to hold.
+  constexpr int64_t kMostInFlight = 8 << 20;
+  if (bytes <= kSmallReply) return;
+  const Time due = now + std::chrono::seconds(std::min(bytes, kMostInFlight) / kLeastRate);
+  if (due > delivered_by_.load()) delivered_by_ = due;
+}
+
+bool Connections::Delivering(Time now) const {
+  return now < delivered_by() && std::ranges::any_of(All(), &Connection::Delivering);
+}
 
 std::vector<std::shared_ptr<Connection>> Connections::All() const {
   std::vector<std::shared_ptr<Connection>> all = {unknown_};

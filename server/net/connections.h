@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <shared_mutex>
@@ -26,8 +27,12 @@ class Connections {
   // arrived that no memory is set aside for. Returns those bytes. Call it often.
   int64_t Poll(Time now, int64_t allowance);
 
-  // Whether any peer has yet to get bytes that were written to it.
-  bool Delivering() const;
+  // A reply has been handed to the kernel.
+  void Wrote(int64_t bytes, Time now);
+  // When the replies so far will have reached even the slowest callers that we wait for.
+  Time delivered_by() const { return delivered_by_; }
+  // Whether it is before that time, and a peer has yet to get bytes that were written to it.
+  bool Delivering(Time now) const;
 
  private:
   std::vector<std::shared_ptr<Connection>> All() const;
@@ -37,6 +42,7 @@ class Connections {
   std::map<Endpoint, std::shared_ptr<Connection>> by_peer_;
   absl::flat_hash_map<int, std::pair<Endpoint, uint64_t>> by_descriptor_;  // and the id
   uint64_t last_id_ = 0;
+  std::atomic<Time> delivered_by_ = Time::min();
 };
 
 }  // namespace convserve

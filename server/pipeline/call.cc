@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "kernels/runtime/host.h"
-#include "server/wire/growth.h"
-#include "server/wire/methods.h"
 
 namespace convserve {
 namespace {
@@ -55,7 +53,8 @@ Call::Call(Core& core, size_t method, Caller caller, Time deadline) : core_(core
   job_.deadline = deadline;
 }
 
-void Call::Admit() {
+void Call::Admit(std::optional<int64_t> bytes) {
+  hint_ = bytes;
   try {
     CheckHeaders();
   } catch (...) {
@@ -71,7 +70,8 @@ void Call::CheckHeaders() {
     throw Error(ErrorCode::kUnavailable, phase == Phase::kStarting ? "the server is starting"
                                                                    : "the server is shutting down");
   }
-  hint_ = SizeHint(core_.config.budget, FindHeader("convserve-request-bytes"));
+  if (!hint_) hint_ = SizeHint(FindHeader("convserve-request-bytes"));
+  CheckRequestSize(core_.config.budget, hint_.value_or(0));
   priority_ = PriorityOf(FindHeader("convserve-priority"));
   job_.caller.priority = priority_.value_or(Priority::kNormal);
 }
@@ -83,21 +83,17 @@ void Call::Granted() {
   Read(expected);
 }
 
-void Call::Received(Body body) {
-  body_ = std::move(body);
-  receive_.Resize(body_.size);
-  if (!hint_) core_.usual_bytes[method_].Learn(body_.size);
-  Post(core_.PoolFor(body_.size), &Call::Decode);
+void Call::Received(int64_t bytes) {
+  request_bytes_ = bytes;
+  receive_.Resize(request_bytes_);
+  if (!hint_) core_.usual_bytes[method_].Learn(request_bytes_);
+  Post(core_.PoolFor(request_bytes_), &Call::Decode);
 }
 
 void Call::Decode() {
-  if (hint_ && body_.size > *hint_) {
+  if (hint_ && request_bytes_ > *hint_) {
     Refuse("the request has {} bytes, but the header convserve-request-bytes promised {}",
-           body_.size, *hint_);
-  }
-  if (const int64_t limit = core_.config.budget.max_request();
-      body_.size > limit / wire::kMostGrowth) {
-    wire::CheckGrowth(wire::Methods()[method_], *body_.open(), limit);
+           request_bytes_, *hint_);
   }
   if (TryDecode(false)) return ReserveTensors();
   Post(core_.heavy_tasks, &Call::AwaitCompiler);
@@ -112,14 +108,17 @@ void Call::Compile() {
 
 bool Call::TryDecode(bool may_compile) {
   const std::shared_ptr<const Models> models = core_.repository.snapshot();
-  wire::Resources resources{
-      core_.store, *models, subject_, core_.config.budget.max_request(), core_.config.model_control,
-      may_compile};
-  wire::Decoded decoded = wire::Methods()[method_].decode(*body_.open(), resources);
+  wire::Resources resources{core_.store,
+                            *models,
+                            subject_,
+                            core_.config.budget.max_request(),
+                            core_.config.model_control,
+                            may_compile,
+                            core_.config.shared_memory ? &core_.regions : nullptr};
+  wire::Decoded decoded = Parse(resources);
   job_.caller.priority = priority_.value_or(subject_.queueing.priority);
   if (!decoded) return false;
   work_ = *std::move(decoded);
-  body_.open = nullptr;
   return true;
 }
 
@@ -135,15 +134,16 @@ void Call::ReserveTensors() {
   const int64_t needed = work_.request_bytes + work_.fill_bytes + work_.reply_bytes + kCallBytes;
   if (needed > core_.tensors.largest_claim()) {
     Refuse("the call needs {} for its {}inputs and outputs; the limit is {}, set by --memory-limit",
-           BytesToString(needed), work_.fills.empty() ? "" : "decoded pictures, ",
+           BytesToString(needed), work_.fill_bytes == 0 ? "" : "decoded pictures, ",
            BytesToString(core_.tensors.largest_claim()));
   }
-  Reserve(tensors_, needed, &core_.PoolFor(body_.size),
-          work_.fills.empty() ? &Call::Execute : &Call::AwaitFill);
+  Reserve(tensors_, needed, &core_.PoolFor(request_bytes_), &Call::Proceed);
 }
 
-void Call::AwaitFill() {
+void Call::Proceed() {
   compiler_.Resize(0);
+  Placed();
+  if (work_.fills.empty()) return Execute();
   receive_.Resize(0);
   Post(core_.heavy_tasks, &Call::Fill);
 }
@@ -155,7 +155,6 @@ void Call::Fill() {
 }
 
 void Call::Execute() {
-  compiler_.Resize(0);
   Backend& backend = core_.engine.device().backend();
   for (auto& input : std::exchange(work_.inputs, {})) {
     if (const Buffer pinned = backend.AllocatePinned(std::ssize(*input))) {
@@ -208,7 +207,7 @@ void Call::Encode() {
 // A caller that is slow to read its reply must not keep an old version in memory.
 void Call::Count(Code code, int64_t sent_bytes) {
   const Duration duration = Clock::now() - arrival_;
-  core_.metrics.CountCall(method_, code, duration, body_.size, sent_bytes);
+  core_.metrics.CountCall(method_, code, duration, request_bytes_, sent_bytes);
   if (subject_.meter) {
     subject_.meter->CountCall(code, duration, subject_.samples, outcome_.queue, outcome_.stages);
   }

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <google/protobuf/io/zero_copy_stream.h>
-
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,12 +11,6 @@
 #include "server/wire/work.h"
 
 namespace convserve {
-
-// A request's bytes, wherever the front end has them. `open` owns them.
-struct Body {
-  int64_t size = 0;
-  std::function<std::unique_ptr<google::protobuf::io::ZeroCopyInputStream>()> open;
-};
 
 // One call, from its headers to its reply: admit, decode, compile, execute, encode. A front end
 // derives from it to move the bytes.
@@ -38,8 +29,9 @@ class Call {
   virtual ~Call() = default;
 
   // What the front end tells. It begins with Admit or Fail, and answers Read with Received or Fail.
-  void Admit();
-  void Received(Body body);
+  // `bytes` is the request's size, if that is known.
+  void Admit(std::optional<int64_t> bytes = std::nullopt);
+  void Received(int64_t bytes);
   void Fail(Error error);
   // Spends no more on the call. One that the front end is reading or sending is left to it.
   void Cancel();
@@ -51,6 +43,10 @@ class Call {
   virtual void Await(int64_t limit) = 0;
   // Memory is set aside for `expected` bytes, which is a guess unless it is the limit.
   virtual void Read(int64_t expected) = 0;
+  // Decodes what was received, on a task pool. Once that gives work, it lets go of the bytes.
+  virtual wire::Decoded Parse(wire::Resources& resources) = 0;
+  // The call has all the memory that it will need.
+  virtual void Placed() {}
   virtual void Send(wire::Reply reply) = 0;
   virtual void Reject(const Error& error, const std::string& request_id) = 0;
 
@@ -63,6 +59,8 @@ class Call {
   std::string Report(Log::Level level, const Error* error) const;
 
   Core& core() const { return core_; }
+  size_t method() const { return method_; }
+  const std::string& caller_id() const { return subject_.id; }
 
  private:
   using Step = void (Call::*)();
@@ -73,7 +71,7 @@ class Call {
   void Compile();
   bool TryDecode(bool may_compile);
   void ReserveTensors();
-  void AwaitFill();
+  void Proceed();
   void Fill();
   void Execute();
   void Encode();
@@ -99,7 +97,7 @@ class Call {
   MemoryPool::Claim compiler_{core_.compiler};
   MemoryPool::Claim tensors_{core_.tensors};
 
-  Body body_;
+  int64_t request_bytes_ = 0;
   wire::Subject subject_;
   std::string version_;  // the subject's, once the call has let go of it
   wire::Work work_;

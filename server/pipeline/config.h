@@ -15,6 +15,8 @@ enum class DeviceKind { kAuto, kCpu, kCuda };
 struct Config {
   std::string listen = "127.0.0.1:50051";
   std::string metrics_listen = "127.0.0.1:9464";  // empty for none
+  std::string http_listen;                        // empty for none
+  bool shared_memory = false;
   DeviceKind device = DeviceKind::kAuto;
   int gpu_index = 0;
   bool gpu_replay = true;

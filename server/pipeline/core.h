@@ -14,6 +14,7 @@
 #include "server/scheduler/engine.h"
 #include "server/telemetry/log.h"
 #include "server/telemetry/metrics.h"
+#include "server/wire/regions.h"
 #include "server/wire/tensor_store.h"
 
 namespace convserve {
@@ -65,6 +66,7 @@ struct Core {
   const std::vector<std::string> ops;
   Metrics metrics;
   TensorStore store;
+  wire::Regions regions;
   std::vector<UsualBytes> usual_bytes;
 
   // A call takes these three in this order, and may hold one while it waits for the next.

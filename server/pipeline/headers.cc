@@ -18,7 +18,7 @@ void CheckToken(const Config& config, Header authorization) {
   if (config.token.empty()) return;
   constexpr std::string_view kScheme = "bearer ";
   const std::string header(authorization.value_or(""));
-  if (!absl::StartsWithIgnoreCase(header, kScheme.data())) {
+  if (!absl::StartsWithIgnoreCase(header, "bearer ")) {
     throw Error(ErrorCode::kUnauthenticated,
                 "this server needs a token, in the header \"authorization: Bearer TOKEN\"");
   }
@@ -30,17 +30,20 @@ void CheckToken(const Config& config, Header authorization) {
   }
 }
 
-std::optional<int64_t> SizeHint(const Budget& budget, Header header) {
+std::optional<int64_t> SizeHint(Header header) {
   if (!header) return std::nullopt;
   int64_t bytes = 0;
   if (!absl::SimpleAtoi({header->data(), header->size()}, &bytes) || bytes < 0) {
     Refuse("the header convserve-request-bytes is {}; expected a count of bytes", Quoted(*header));
   }
+  return bytes;
+}
+
+void CheckRequestSize(const Budget& budget, int64_t bytes) {
   if (bytes > budget.max_request()) {
     Refuse("the request is {}; the limit is {} (256 MiB, or an eighth of --memory-limit if less)",
            BytesToString(bytes), BytesToString(budget.max_request()));
   }
-  return bytes;
 }
 
 // VERSION-TRACE-PARENT-FLAGS, in lower-case hex. Later versions may add fields.

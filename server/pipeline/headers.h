@@ -16,8 +16,10 @@ using Header = std::optional<std::string_view>;
 // Passes if no token is required, or `authorization` bears it.
 void CheckToken(const Config& config, Header authorization);
 
-// From convserve-request-bytes. Refuses a size past the limit on requests.
-std::optional<int64_t> SizeHint(const Budget& budget, Header header);
+// From convserve-request-bytes.
+std::optional<int64_t> SizeHint(Header header);
+
+void CheckRequestSize(const Budget& budget, int64_t bytes);
 
 // From W3C's traceparent. It is empty if the header is absent or malformed, which is no error.
 std::string_view TraceIdOf(Header header);

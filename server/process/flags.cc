@@ -129,6 +129,8 @@ void AddFlags(CLI::App& app, Config& config) {
   };
   flag("--listen", "ADDRESS", "HOST:PORT or unix:PATH for gRPC (" + config.listen + ")",
        [&](Text text) { config.listen = text; });
+  flag("--http-listen", "ADDRESS", "HOST:PORT for the HTTP API, or off (off)",
+       [&](Text text) { config.http_listen = text == "off" ? "" : text; });
   flag("--metrics-listen", "ADDRESS",
        "HOST:PORT for /metrics, or off (" + config.metrics_listen + ")",
        [&](Text text) { config.metrics_listen = text == "off" ? "" : text; });
@@ -161,6 +163,9 @@ void AddFlags(CLI::App& app, Config& config) {
          "--check", config.check,
          "Load and warm the models, print the outcome, and exit with 0 if none is refused (off)")
       ->envname(VariableOf("--check"));
+  app.add_flag("--shared-memory", config.shared_memory,
+               "Let callers pass tensors in this machine's shared memory (off)")
+      ->envname(VariableOf("--shared-memory"));
   flag("--precision", "PRECISION",
        "For models: exact, fast (TF32, looser fused steps) or float16 (fast, in 16 bits on a GPU) "
        "(exact)",
@@ -196,7 +201,8 @@ void AddFlags(CLI::App& app, Config& config) {
 std::optional<Config> ParseConfig(int argc, const char* const* argv, const Machine& machine) {
   Config config{.threads = machine.cores, .budget = {machine.memory_bytes / 2}};
   CLI::App app(
-      "Serves conv2d, unfold and activations over gRPC, in batches. Defaults are in parentheses.",
+      "Serves ONNX vision models, conv2d, unfold and activations, in batches. Defaults are in "
+      "parentheses.",
       "convserve-server");
   app.set_version_flag("--version", CONVSERVE_VERSION);
   AddFlags(app, config);

@@ -56,17 +56,11 @@ bool Charge(const Descriptor& type, CodedInputStream& in, int64_t& left) {
 
 }  // namespace
 
-const Descriptor& RequestType(const Method& method) {
-  std::string name(method.path.substr(1));
-  std::ranges::replace(name, '/', '.');
-  return *google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(name)->input_type();
-}
-
 void CheckGrowth(const Method& method, google::protobuf::io::ZeroCopyInputStream& request,
                  int64_t limit) {
   CodedInputStream in(&request);
   int64_t left = limit;
-  const Descriptor& type = RequestType(method);
+  const Descriptor& type = *method.request().GetDescriptor();
   const bool valid = Charge(type, in, left);
   if (left < 0) {
     Refuse(

@@ -1,15 +1,18 @@
 #include "server/wire/methods.h"
 
+#include <algorithm>
 #include <array>
 #include <type_traits>
 #include <utility>
 
 #include "kernels/tensor/error.h"
 #include "server/wire/inference.h"
+#include "server/wire/metadata.h"
 #include "server/wire/ops.h"
 #include "server/wire/pictures.h"
 #include "server/wire/repository.h"
 #include "server/wire/run.h"
+#include "server/wire/shared_memory.h"
 #include "server/wire/tensor.h"
 
 namespace convserve::wire {
@@ -30,7 +33,7 @@ Decoded DecodeOp(Request& request, Resources& resources) {
   Values operands;
   bool lifted = false;
   const auto add_input = [&](std::string_view field, v1::Tensor* tensor) {
-    auto [type, bytes] = DecodeInput(field, *Require(field, tensor), resources.store);
+    auto [type, bytes, fill] = DecodeInput(field, *Require(field, tensor), resources.store);
     lifted = type.shape.size() == kRankWithoutBatch;
     if (lifted) type.shape.insert(type.shape.begin(), 1);
     work.request_bytes += std::ssize(*bytes);
@@ -79,53 +82,75 @@ Decoded DecodePut(v1::PutTensorRequest& request, Resources& resources) {
   return Answer(response);
 }
 
-template <typename Request, Decoded (*decode)(Request&, Resources&) = DecodeOp<Request>>
-Decoded Parse(google::protobuf::io::ZeroCopyInputStream& bytes, Resources& resources) {
-  Request request;
-  if (!request.ParseFromZeroCopyStream(&bytes)) {
-    Refuse("the request is not a valid {} message", request.GetTypeName());
-  }
-  return decode(request, resources);
+using google::protobuf::Message;
+
+template <typename Request>
+Request RequestOf(Decoded (*)(Request&, Resources&));
+
+template <auto decode>
+constexpr Method Make(std::string_view path, std::string_view op, bool takes_tensors = true) {
+  using Request = decltype(RequestOf(decode));
+  return {path, op, []() -> const Message& { return Request::default_instance(); },
+          [](Message& request, Resources& resources) {
+            return decode(static_cast<Request&>(request), resources);
+          },
+          takes_tensors};
 }
 
 constexpr auto kMethods = std::to_array<Method>({
-    {"/convserve.v1.ConvService/Conv2d", "conv2d", Parse<v1::Conv2dRequest>},
-    {"/convserve.v1.ConvService/QuantizedConv2d", "quantized_conv2d",
-     Parse<v1::QuantizedConv2dRequest>},
-    {"/convserve.v1.ConvService/Unfold", "unfold", Parse<v1::UnfoldRequest>},
-    {"/convserve.v1.ConvService/Fold", "fold", Parse<v1::FoldRequest>},
-    {"/convserve.v1.ConvService/Pad", "pad", Parse<v1::PadRequest>},
-    {"/convserve.v1.ConvService/Clone", "clone", Parse<v1::CloneRequest>},
-    {"/convserve.v1.ConvService/Activation", "activation", Parse<v1::ActivationRequest>},
-    {"/convserve.v1.ConvService/ActivationBackward", "activation_backward",
-     Parse<v1::ActivationBackwardRequest>},
-    {"/convserve.v1.ConvService/PutTensor", "put_tensor", Parse<v1::PutTensorRequest, DecodePut>},
-    {"/convserve.v1.ConvService/Run", "run", Parse<v1::RunRequest, DecodeRun>},
-    {"/convserve.v1.ConvService/Classify", "classify", Parse<v1::ClassifyRequest, DecodeClassify>},
-    {"/convserve.v1.ConvService/ListModels", "list_models",
-     Parse<v1::ListModelsRequest, DecodeListModels>, false},
-    {"/inference.GRPCInferenceService/ServerMetadata", "server_metadata",
-     Parse<inference::ServerMetadataRequest, DecodeServerMetadata>, false},
-    {"/inference.GRPCInferenceService/ModelReady", "model_ready",
-     Parse<inference::ModelReadyRequest, DecodeModelReady>, false},
-    {"/inference.GRPCInferenceService/ModelMetadata", "model_metadata",
-     Parse<inference::ModelMetadataRequest, DecodeModelMetadata>, false},
-    {"/inference.GRPCInferenceService/ModelConfig", "model_config",
-     Parse<inference::ModelConfigRequest, DecodeModelConfig>, false},
-    {"/inference.GRPCInferenceService/ModelInfer", "model_infer",
-     Parse<inference::ModelInferRequest, DecodeModelInfer>},
-    {"/inference.GRPCInferenceService/ModelStatistics", "model_statistics",
-     Parse<inference::ModelStatisticsRequest, DecodeStatistics>, false},
-    {"/inference.GRPCInferenceService/RepositoryIndex", "repository_index",
-     Parse<inference::RepositoryIndexRequest, DecodeIndex>, false},
-    {"/inference.GRPCInferenceService/RepositoryModelLoad", "repository_model_load",
-     Parse<inference::RepositoryModelLoadRequest, DecodeLoad>, false},
-    {"/inference.GRPCInferenceService/RepositoryModelUnload", "repository_model_unload",
-     Parse<inference::RepositoryModelUnloadRequest, DecodeUnload>, false},
+    Make<DecodeOp<v1::Conv2dRequest>>("/convserve.v1.ConvService/Conv2d", "conv2d"),
+    Make<DecodeOp<v1::QuantizedConv2dRequest>>("/convserve.v1.ConvService/QuantizedConv2d",
+                                               "quantized_conv2d"),
+    Make<DecodeOp<v1::UnfoldRequest>>("/convserve.v1.ConvService/Unfold", "unfold"),
+    Make<DecodeOp<v1::FoldRequest>>("/convserve.v1.ConvService/Fold", "fold"),
+    Make<DecodeOp<v1::PadRequest>>("/convserve.v1.ConvService/Pad", "pad"),
+    Make<DecodeOp<v1::CloneRequest>>("/convserve.v1.ConvService/Clone", "clone"),
+    Make<DecodeOp<v1::ActivationRequest>>("/convserve.v1.ConvService/Activation", "activation"),
+    Make<DecodeOp<v1::ActivationBackwardRequest>>("/convserve.v1.ConvService/ActivationBackward",
+                                                  "activation_backward"),
+    Make<DecodePut>("/convserve.v1.ConvService/PutTensor", "put_tensor"),
+    Make<DecodeRun>("/convserve.v1.ConvService/Run", "run"),
+    Make<DecodeClassify>("/convserve.v1.ConvService/Classify", "classify"),
+    Make<DecodeListModels>("/convserve.v1.ConvService/ListModels", "list_models", false),
+    Make<DecodeServerMetadata>("/inference.GRPCInferenceService/ServerMetadata", "server_metadata",
+                               false),
+    Make<DecodeModelReady>("/inference.GRPCInferenceService/ModelReady", "model_ready", false),
+    Make<DecodeModelMetadata>("/inference.GRPCInferenceService/ModelMetadata", "model_metadata",
+                              false),
+    Make<DecodeModelConfig>("/inference.GRPCInferenceService/ModelConfig", "model_config", false),
+    Make<DecodeModelInfer>("/inference.GRPCInferenceService/ModelInfer", "model_infer"),
+    Make<DecodeStatistics>("/inference.GRPCInferenceService/ModelStatistics", "model_statistics",
+                           false),
+    Make<DecodeIndex>("/inference.GRPCInferenceService/RepositoryIndex", "repository_index", false),
+    Make<DecodeLoad>("/inference.GRPCInferenceService/RepositoryModelLoad", "repository_model_load",
+                     false),
+    Make<DecodeUnload>("/inference.GRPCInferenceService/RepositoryModelUnload",
+                       "repository_model_unload", false),
+    Make<DecodeRegister>("/inference.GRPCInferenceService/SystemSharedMemoryRegister",
+                         "shared_memory_register", false),
+    Make<DecodeUnregister>("/inference.GRPCInferenceService/SystemSharedMemoryUnregister",
+                           "shared_memory_unregister", false),
+    Make<DecodeRegions>("/inference.GRPCInferenceService/SystemSharedMemoryStatus",
+                        "shared_memory_status", false),
+    Make<DecodeCudaUnregister>("/inference.GRPCInferenceService/CudaSharedMemoryUnregister",
+                               "cuda_memory_unregister", false),
 });
 
 }  // namespace
 
 std::span<const Method> Methods() { return kMethods; }
+
+size_t IndexOf(std::string_view op) {
+  return std::ranges::find(kMethods, op, &Method::op) - kMethods.begin();
+}
+
+Decoded Method::Parse(google::protobuf::io::ZeroCopyInputStream& bytes,
+                      Resources& resources) const {
+  const std::unique_ptr<Message> message(request().New());
+  if (!message->ParseFromZeroCopyStream(&bytes)) {
+    Refuse("the request is not a valid {} message", message->GetTypeName());
+  }
+  return decode(*message, resources);
+}
 
 }  // namespace convserve::wire

@@ -11,6 +11,17 @@ namespace convserve::wire {
 
 namespace {
 
+// Whether the input's bytes are there to be read, or have now been brought.
+bool Have(const Input& input, const Resources& resources) {
+  if (!resources.Affords(input.type.bytes())) return false;
+  if (input.type.bytes() > resources.folded_bytes) {
+    Refuse("an input that must be converted has {}; the limit is {}",
+           BytesToString(input.type.bytes()), BytesToString(resources.folded_bytes));
+  }
+  if (input.fill) input.fill();
+  return true;
+}
+
 // For a model that wants integers, numbers of any dtype will do if each of them fits.
 std::optional<Input> InIntegers(const std::string& name, const Input& input, DType dtype,
                                 const Resources& resources) {
@@ -20,7 +31,7 @@ std::optional<Input> InIntegers(const std::string& name, const Input& input, DTy
     Refuse("input {} would take {} as {}; the limit is {}", Quoted(name),
            BytesToString(type.bytes()), Name(dtype), BytesToString(resources.folded_bytes));
   }
-  if (!resources.Affords(type.bytes())) return std::nullopt;
+  if (!resources.Affords(type.bytes()) || !Have(input, resources)) return std::nullopt;
   constexpr int64_t kBlock = 4096;
   const std::string field = "input " + Quoted(name);
   const auto* from = reinterpret_cast<const std::byte*>(input.bytes->data());
@@ -74,7 +85,7 @@ std::optional<std::vector<TensorType>> BindModel(const ModelVersion& version,
       continue;
     }
     const std::optional<Input> input = InIntegers(name, given, type->dtype, resources);
-    if (!input || !resources.Affords(input->type.bytes())) return std::nullopt;
+    if (!input || !Have(*input, resources)) return std::nullopt;
     const bool scalar = type->shape.empty() && input->type.shape == Shape{1};
     overrides[name] =
         MakeConstant(scalar ? TensorType{input->type.dtype} : input->type, *input->bytes);
@@ -89,6 +100,7 @@ std::optional<std::vector<TensorType>> BindModel(const ModelVersion& version,
     if (!input) return std::nullopt;
     types.push_back(port.Inward(input->type));
     work.inputs.push_back(input->bytes);
+    if (input->fill) work.fills.push_back(input->fill);
     work.request_bytes += input->type.bytes();
   }
   std::optional<Model::Program> compiled =

@@ -60,15 +60,14 @@ Input BindPictures(const ModelVersion& version, const std::string& name,
   CheckSize(name, type);
   scaling = ScalingOf(preparation, port.type.dtype);
   const auto bytes = std::make_shared<std::string>();
-  work.fills.emplace_back([=,
-                           files = std::make_shared<std::vector<std::string>>(std::move(files))] {
+  const auto fill = [=, files = std::make_shared<std::vector<std::string>>(std::move(files))] {
     bytes->resize(type.bytes());
     for (size_t i = 0; i < files->size(); ++i) {
       auto* to = reinterpret_cast<uint8_t*>(bytes->data()) + i * type.row_elements();
       Naming(name, i, files->size(), [&] { preparation.Apply(pictures::Decode((*files)[i]), to); });
     }
-  });
-  return {type, bytes};
+  };
+  return {type, bytes, fill};
 }
 
 Decoded DecodeClassify(v1::ClassifyRequest& request, Resources& resources) {

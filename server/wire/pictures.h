@@ -11,9 +11,8 @@
 
 namespace convserve::wire {
 
-// Reads only the pictures' headers. The input that it returns is filled by a step that it adds to
-// `work`, which runs once there is memory for that. It is uint8, and `scaling` says what a float
-// model makes of it.
+// Reads only the pictures' headers, and tells `work` what filling the input will take. It is uint8,
+// and `scaling` says what a float model makes of it.
 Input BindPictures(const ModelVersion& version, const std::string& name,
                    std::vector<std::string> files, Work& work, Scaling& scaling);
 

@@ -25,14 +25,16 @@ class Reply {
   explicit Reply(std::string bytes);
   Reply(Buffer bytes, int64_t size);
 
+  Reply& Append(const Reply& more);
   // Appends a length-delimited field: bytes, a packed list or a message.
   Reply& Add(int field, const Reply& contents);
 
   const std::vector<Part>& parts() const { return parts_; }
+  std::string Joined() const;
   int64_t size() const { return size_; }
 
  private:
-  void Append(Part part);
+  void AddPart(Part part);
 
   std::vector<Part> parts_;
   int64_t size_ = 0;

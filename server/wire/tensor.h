@@ -2,6 +2,7 @@
 
 // The contract's tensors, to and from ours.
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -22,6 +23,7 @@ Format DecodeFormat(std::string_view field, v1::MemoryFormat format, Format fall
 struct Input {
   TensorType type;
   std::shared_ptr<const std::string> bytes;
+  std::function<void()> fill = nullptr;  // If set, `bytes` is empty until this has run.
 };
 
 // These take the bytes out of `tensor`, and look it up or store it if it says so.

@@ -31,6 +31,8 @@ struct Subject {
   int64_t samples = 1;
 };
 
+class Regions;
+
 // What decoding may look up or change.
 struct Resources {
   TensorStore& store;
@@ -38,7 +40,8 @@ struct Resources {
   Subject& subject;
   int64_t folded_bytes = 0;  // the most that nodes which read only constants may make
   bool model_control = false;
-  bool may_compile = true;  // or do other slow work
+  bool may_compile = true;     // or do other slow work
+  Regions* regions = nullptr;  // null without --shared-memory
 
   // Whether decoding may go on to rewrite this many bytes.
   bool Affords(int64_t bytes) const {

@@ -3,6 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <fstream>
+#include <numbers>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -86,6 +89,16 @@ TEST(Client, AnErrorCarriesTheServersIdAtAnyPriority) {
     EXPECT_EQ(error.code(), StatusCode::kNotFound);
     EXPECT_EQ(error.request_id().size(), 16);
   }
+}
+
+TEST(Client, ClassifiesAPicture) {
+  std::ostringstream picture;
+  picture << std::ifstream("blue.png", std::ios::binary).rdbuf();
+  const auto classes = Client(addresses.at(1)).Classify("colours", picture.str(), {.top = 2});
+  ASSERT_EQ(classes.size(), 2);
+  EXPECT_EQ(classes[0].index, 2);
+  EXPECT_EQ(classes[0].label, "blue");
+  EXPECT_NEAR(classes[0].score, std::numbers::e / (2 + std::numbers::e), 1e-6);
 }
 
 }  // namespace

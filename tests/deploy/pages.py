@@ -5,8 +5,8 @@ A fence names its language, and the block is run unless the fence also gives a r
     ```sh skip=docker
 
 A page's blocks run in order, each as a program of its own, in one folder that holds photo.jpg,
-models/resnet18 (a stand-in) and copies of deploy/, examples/ and proto/. HOST:50051 and
-HOST:9464 reach the page's own server.
+models/resnet18 (a stand-in) and copies of deploy/, examples/ and proto/. HOST:50051,
+HOST:8000 and HOST:9464 reach the page's own server.
 """
 
 import os
@@ -92,7 +92,7 @@ class Workspace:
         self.folder = folder
         self.binaries = binaries
         self.link = LINK
-        self.address, self.metrics = (f"localhost:{port}" for port in free_ports(2))
+        self.address, self.metrics, self.http = (f"localhost:{port}" for port in free_ports(3))
         for name in ["deploy", "examples", "proto"]:
             shutil.copytree(ROOT / name, folder / name)
         for name in ["build/release/bin", "scripts", "cpp", "server", "models/resnet18"]:
@@ -127,6 +127,7 @@ class Workspace:
         """Returns what the block printed."""
         code = re.sub(r"[\w.-]+:50051", self.address, block.code)
         code = re.sub(r"[\w.-]+:9464", self.metrics, code)
+        code = re.sub(r"[\w.-]+:8000", self.http, code)
         shell = ["bash", "-euo", "pipefail", "-c"]
         match block.language:
             case "sh":

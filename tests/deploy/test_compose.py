@@ -60,7 +60,9 @@ def test_only_the_demo_load_needs_a_profile(services):
 
 def test_ports_are_published_on_loopback_alone(services):
     ports = [port for service in services.values() for port in service.get("ports", [])]
-    assert sorted(ports) == [f"127.0.0.1:{port}:{port}/tcp" for port in [3000, 50051, 9090, 9464]]
+    assert sorted(ports) == [
+        f"127.0.0.1:{port}:{port}/tcp" for port in [3000, 50051, 8000, 9090, 9464]
+    ]
 
 
 def test_the_override_adds_a_gpu(services):

@@ -54,7 +54,8 @@ def test_everything_points_at_the_deployment():
 
 def test_the_pod_has_a_gpu_the_images_ports_and_time_to_drain():
     assert CONTAINER["resources"]["limits"]["nvidia.com/gpu"] == 1
-    assert f"\nEXPOSE {PORTS['grpc']} {PORTS['metrics']}\n" in (ROOT / "Dockerfile").read_text()
+    assert f"\nEXPOSE {' '.join(map(str, PORTS.values()))}\n" in (ROOT / "Dockerfile").read_text()
+    assert f"--http-listen=0.0.0.0:{PORTS['http']}" in CONTAINER["args"]
     _, pause = CONTAINER["lifecycle"]["preStop"]["exec"]["command"]
     drain = FLAGS["--drain-timeout"].removesuffix("s")
     assert POD["spec"]["terminationGracePeriodSeconds"] > int(pause) + int(drain)

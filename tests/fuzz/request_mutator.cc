@@ -7,7 +7,6 @@
 #include <random>
 #include <string>
 
-#include "server/wire/growth.h"
 #include "tests/fuzz/request_input.h"
 
 // Absent when the inputs are only replayed.
@@ -81,8 +80,7 @@ size_t MutateInput(uint8_t* data, size_t size, size_t max_size, Random random) {
   if (method == nullptr || random() % 64 == 0) {
     method = &wire::Methods()[random() % wire::Methods().size()];
   }
-  const std::unique_ptr<pb::Message> request(
-      pb::MessageFactory::generated_factory()->GetPrototype(&wire::RequestType(*method))->New());
+  const std::unique_ptr<pb::Message> request(method->request().New());
   if (random() % 4 == 0 || !request->ParseFromArray(bytes.data(), std::ssize(bytes))) {
     return LLVMFuzzerMutate(data, size, max_size);
   }

@@ -16,6 +16,14 @@ from .conftest import Onnx
 HERE = Path(__file__).parent
 ONES = {"x": np.ones((1, 4), np.float32)}
 BROKEN = b"\x3a\x7f"
+# A classifier whose scores are a picture's mean red, green and blue.
+COLOURS = {
+    "colours/model.onnx": Onnx.model(
+        "(float[1,3,4,4] x) => (float[1,3] y) { m = GlobalAveragePool(x) y = Flatten(m) }"
+    ),
+    "colours/labels.txt": "red\ngreen\nblue\n",
+    "colours/config.pbtxt": 'parameters { key: "picture_fit" value { string_value: "stretch" } }',
+}
 
 
 def times(factor):
@@ -79,9 +87,9 @@ def metric(server, name, **labels):
     return sum(values) if values else None
 
 
-def triton(check, server):
-    """Runs a check of triton_client.py."""
+def triton(check, server, script="triton_client.py"):
+    """Runs a check of a script that uses tritonclient."""
     python = HERE.parents[1] / "build/triton-venv/bin/python"
-    command = [python, HERE / "triton_client.py", check, server.address]
+    command = [python, HERE / script, check, server.address, server.http_address or ""]
     result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
     assert result.returncode == 0, result.stderr

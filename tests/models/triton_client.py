@@ -11,7 +11,7 @@ import tritonclient.grpc as triton
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-CHECK, ADDRESS = sys.argv[1:]
+CHECK, ADDRESS = sys.argv[1:3]
 TOKEN = {"authorization": "Bearer secret"}
 X = np.float32([[-1, 5, 2], [4, -3, 0.5]])
 
@@ -119,7 +119,8 @@ def refusals():
     refused(wrong, "cut short", client.get_model_config, "pair", "8")
     refused(wrong, '"FP64"', client.infer, "pair", [tensor(X.astype(np.float64))])
     refused(wrong, "given twice", client.infer, "pair", [tensor(X), tensor(X)])
-    refused(wrong, "shared memory", client.infer, "pair", [tensor(X).set_shared_memory("r", 24)])
+    shared = [tensor(X).set_shared_memory("r", 24)]
+    refused("UNIMPLEMENTED", "--shared-memory", client.infer, "pair", shared)
     other = [triton.InferRequestedOutput("y")]
     refused(wrong, 'no output "y"', client.infer, "pair", [tensor(X)], outputs=other)
     for reason, message in {

@@ -154,9 +154,11 @@ TEST_F(ConnectionsTest, AStalledReaderLosesItsConnectionOnlyIfTheReplyIsStuckInI
 
 TEST_F(ConnectionsTest, AReplyIsFlushedWhenItsLastByteIsAcknowledged) {
   const FakeCall& call = Sending(8 * kMiB);
-  EXPECT_FALSE(call.transfer->Flush() || connections.Delivering());
+  connections.Wrote(8 * kMiB, Time());
+  EXPECT_FALSE(call.transfer->Flush() || connections.Delivering(Time()));
   links[0].progress.undelivered = 2 * kMiB;
-  EXPECT_TRUE(call.transfer->Flush() && connections.Delivering());
+  EXPECT_TRUE(call.transfer->Flush() && connections.Delivering(Time()));
+  EXPECT_FALSE(connections.Delivering(Time() + 1h));
   Pass(1875ms, kMiB);
   EXPECT_FALSE(call.flushed);
   Pass(125ms, kMiB);

@@ -12,7 +12,6 @@
 #include "kernels/cpu/backend.h"
 #include "kernels/runtime/runner.h"
 #include "kernels/tensor/error.h"
-#include "server/wire/growth.h"
 #include "server/wire/methods.h"
 
 namespace convserve::testing {
@@ -169,6 +168,7 @@ Runner FreshRunner() { return {cpu::MakeBackend(1), {1 << 24, 1 << 24}}; }
 // The output's bytes when the work's rows run as rows of `graph`.
 std::string Run(Runner& runner, const Graph& graph, const wire::Work& work) {
   std::vector<const std::byte*> inputs;
+  inputs.reserve(work.inputs.size());
   for (const auto& input : work.inputs) {
     inputs.push_back(reinterpret_cast<const std::byte*>(input->data()));
   }
@@ -193,7 +193,7 @@ class Worker {
     wire::Resources resources{store_, models, subject};
     wire::Work work;
     try {
-      work = method_.decode(stream, resources).value_or(wire::Work{});
+      work = method_.Parse(stream, resources).value_or(wire::Work{});
     } catch (const Error&) {
       return std::nullopt;
     }
@@ -221,8 +221,7 @@ void CheckNearTwins(const wire::Method& method, const Texts& bases,
   for (const Change& change : changes) {
     if (change.path[0]->message_type() != v1::Tensor::descriptor()) inert.insert(change.name());
   }
-  const pb::Message& prototype =
-      *pb::MessageFactory::generated_factory()->GetPrototype(&wire::RequestType(method));
+  const pb::Message& prototype = method.request();
   for (const std::string& base : bases) {
     Worker worker(method);
     const auto serve = [&](const Change* change, const std::string& altered = "") {
@@ -246,7 +245,7 @@ void CheckNearTwins(const wire::Method& method, const Texts& bases,
 TEST(Sharing, ARequestGivesTheSameBytesAfterAndBesideItsNearTwinsAsAlone) {
   std::set<const pb::Descriptor*> tested;
   for (const wire::Method& method : wire::Methods()) {
-    const pb::Descriptor& type = wire::RequestType(method);
+    const pb::Descriptor& type = *method.request().GetDescriptor();
     const Field* attributes = type.FindFieldByName("attributes");
     if (attributes == nullptr) continue;
     SCOPED_TRACE(method.op);
