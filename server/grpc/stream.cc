@@ -150,6 +150,9 @@ class InferStream final : public grpc::ServerGenericBidiReactor, public Transfer
       next = *unplaced;
       next->stage = Stage::kDecoding;
     }
+    own_waiters_ = std::ranges::count_if(requests_, [&](const auto& request) {
+      return is(Stage::kAdmitting)(request) || is(Stage::kDecoding)(request);
+    });
     if (end_ && requests_.empty() && !writing_ && !std::exchange(finished_, true)) Finish(*end_);
     lock.unlock();
     if (next) next->Decode();
@@ -182,6 +185,7 @@ class InferStream final : public grpc::ServerGenericBidiReactor, public Transfer
           delete done;
           --open_calls;
         }));
+    ++own_waiters_;
     lock.unlock();
     request->Begin();
   }
@@ -216,7 +220,7 @@ class InferStream final : public grpc::ServerGenericBidiReactor, public Transfer
   }
 
   bool Wanted() const override {
-    return core_.receive.stats().waiting > 0 || core_.tensors.stats().waiting > 0;
+    return core_.receive.stats().waiting + core_.tensors.stats().waiting > own_waiters_;
   }
 
   void Stop(Transfer::Stage stage, Transfer::Fault fault) override {
@@ -245,6 +249,7 @@ class InferStream final : public grpc::ServerGenericBidiReactor, public Transfer
   std::shared_ptr<InferStream> self_{this};
   Transfer in_;
   Transfer out_;
+  std::atomic<int64_t> own_waiters_ = 0;  // at most, for memory
 
   std::mutex mutex_;                               // Guards what follows.
   std::deque<std::shared_ptr<Request>> requests_;  // oldest first

@@ -195,8 +195,8 @@ class HttpCall final : Call, public Transfer::Owner {
 
 void StartCall(Core& core, Connections& connections, const std::shared_ptr<Exchange>& exchange) {
   Match match = FindRoute(VerbOf(*exchange), exchange->target());
-  if (const Route* route = match.route;
-      route != nullptr && (route->op == "live" || route->op == "ready")) {
+  if (const Route* route = match.route; route != nullptr && route->verb == VerbOf(*exchange) &&
+                                        (route->op == "live" || route->op == "ready")) {
     const bool yes = route->op == "live" || core.ready();
     return exchange->Respond(
         {yes ? 200 : 503, wire::Reply(fmt::format("{{\"{}\":{}}}\n", route->op, yes))});

@@ -159,7 +159,11 @@ std::string ReadData(const std::string& field, element data,
   std::vector<double> numbers;
   ForEachLeaf(data, [&](element value) {
     if (type.dtype == DType::kInt64) {  // A double would round it.
-      const auto number = As<int64_t>(path, value, "integers of 64 bits");
+      const bool whole = value.type() == simdjson::dom::element_type::DOUBLE &&
+                         std::abs(double{value}) < 0x1p53 &&
+                         std::trunc(double{value}) == double{value};
+      const auto number = whole ? static_cast<int64_t>(double{value})
+                                : As<int64_t>(path, value, "integers of 64 bits");
       bytes.append(reinterpret_cast<const char*>(&number), sizeof(number));
       return;
     }
@@ -216,7 +220,12 @@ void ReadJson(std::string_view json, std::string_view binary, pb::Message& messa
   if (error == simdjson::SUCCESS) error = parser.parse(json.data(), json.size()).get(root);
   if (error == simdjson::MEMALLOC) throw std::bad_alloc();
   if (error == simdjson::DEPTH_ERROR) Refuse("the JSON is nested {} deep, or more", kDeepest);
-  if (error != simdjson::SUCCESS) Refuse("the body is not valid JSON: {}", error_message(error));
+  if (error != simdjson::SUCCESS) {
+    Refuse(
+        "the body is not valid JSON, or has a bare NaN or an integer past 64 bits, which must be "
+        "written as \"NaN\" and as in 1e20: {}",
+        error_message(error));
+  }
   Reader().Read("", root, message);
   if (auto* request = pb::DynamicCastToGenerated<inference::ModelInferRequest>(&message)) {
     binary = ReadContents(object(root), binary, *request);

@@ -24,8 +24,6 @@ namespace pb = google::protobuf;
 
 // Parsed JSON can take a dozen times its size.
 constexpr int64_t kJsonShare = 8;
-// A body that inflates by more than this takes its turn with the compiler, since no pool counts it.
-constexpr int64_t kQuickInflation = 16;
 
 std::string CodingOf(Header header) {
   return absl::AsciiStrToLower(std::string(header.value_or("identity")));
@@ -170,9 +168,8 @@ wire::Decoded Decode(const Request& request, wire::Resources& resources, Respons
   std::string_view body = request.body;
   std::optional<std::string> inflated;
   if (!body.empty() && CodingOf(request.content_encoding) != "identity") {
-    const int64_t quick = std::ssize(body) * kQuickInflation;
-    if (!resources.Affords(quick)) return std::nullopt;
-    inflated = Inflate(body, resources.may_compile ? resources.folded_bytes : quick);
+    if (!resources.Affords(std::ssize(body))) return std::nullopt;
+    inflated = Inflate(body, resources.MostToBring());
     if (!inflated && !resources.may_compile) return std::nullopt;
     if (!inflated) {
       response.status = 413;

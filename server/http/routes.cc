@@ -38,6 +38,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v2/systemsharedmemory/unregister", "shared_memory_unregister"},
     {"POST", "/v2/systemsharedmemory/region/{name}/unregister", "shared_memory_unregister"},
     {"POST", "/v2/cudasharedmemory/unregister", "cuda_memory_unregister"},
+    {"POST", "/v2/cudasharedmemory/region/{name}/unregister", "cuda_memory_unregister"},
 });
 
 std::string_view TakeSegment(std::string_view& path) {

@@ -166,6 +166,7 @@ class Session final : public Exchange, public std::enable_shared_from_this<Sessi
   void CancelWaits() {
     error_code ignored;
     std::ignore = socket_.cancel(ignored);
+    timer_.cancel();
   }
 
   void Receive(size_t bytes, std::function<void(bool ok)> next) {
@@ -246,12 +247,20 @@ class Session final : public Exchange, public std::enable_shared_from_this<Sessi
     stopped_ = false;
     if (buffer_.capacity() > kMostHeaderBytes) buffer_.shrink_to_fit();
     if (arrival == Arrival::kWhole) {
-      socket_.async_wait(tcp::socket::wait_read, [self = shared_from_this()](error_code error) {
-        pollfd hung_up{.fd = self->socket_.native_handle(), .events = POLLRDHUP};
-        if (!error && self->gone_ && poll(&hung_up, 1, 0) > 0) self->gone_();
-      });
+      socket_.async_wait(tcp::socket::wait_read,
+                         std::bind_front(&Session::Watch, shared_from_this()));
     }
     std::exchange(arrived_, nullptr)(arrival, std::move(parser_->get().body()));
+  }
+
+  // Bytes that come before a hang-up, such as TLS's farewell, keep the socket readable. So from
+  // then on it is looked at by the clock.
+  void Watch(error_code cancelled) {
+    if (cancelled || !gone_) return;
+    pollfd hung_up{.fd = socket_.native_handle(), .events = POLLRDHUP};
+    if (poll(&hung_up, 1, 0) > 0) return gone_();
+    timer_.expires_after(std::chrono::milliseconds(100));
+    timer_.async_wait(std::bind_front(&Session::Watch, shared_from_this()));
   }
 
   void Send(Response response, std::function<void()> done) {
@@ -298,6 +307,7 @@ class Session final : public Exchange, public std::enable_shared_from_this<Sessi
   const Begun& handler_;
   Socket socket_;
   std::optional<asio::ssl::stream<Socket&>> tls_;
+  asio::steady_timer timer_{loop_.executor()};
   Endpoint peer_;
   std::optional<Loop::Idle::iterator> idle_;
   beast::flat_buffer buffer_;

@@ -18,7 +18,7 @@ constexpr Duration kDeadlineSkew = std::chrono::milliseconds(50);
 constexpr int64_t kCallBytes = 16 << 10;
 
 Error Gone() {
-  return {ErrorCode::kCancelled, "the caller went away, or gRPC refused its message"};
+  return {ErrorCode::kCancelled, "the caller went away, or its message was cut short or refused"};
 }
 
 Error Refusal(Verdict verdict, std::string_view wanted) {

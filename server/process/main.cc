@@ -1,3 +1,4 @@
+#include <absl/synchronization/mutex.h>
 #include <google/protobuf/stubs/logging.h>
 #include <grpc/support/log.h>
 #include <sys/auxv.h>
@@ -52,6 +53,9 @@ int Main(int argc, char** argv) {
   // Never freed: gRPC's threads may log until the process ends.
   static const Log& log = *new Log(config->json_log, config->log_level);
   CaptureLibraryLogs(log);
+  // Debian builds Abseil with this on, which takes each of gRPC's locks through one lock of its
+  // own.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   try {
     if (config->check) return CheckModels(*config, log) ? 0 : 1;
     Serve(*config, log);

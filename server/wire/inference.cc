@@ -95,7 +95,7 @@ std::string Classify(const Wanted& output, const Labels& labels, const std::byte
 }  // namespace
 
 Decoded DecodeInfer(Request& request, Resources& resources, const InferFormat& format) {
-  resources.subject.id = request.id().substr(0, Subject::kLongest);
+  resources.subject.id = request.id();
   const ModelVersion& version =
       ChooseVersion(request.model_name(), request.model_version(), resources);
   const Interface& interface = version.interface;
@@ -114,7 +114,7 @@ Decoded DecodeInfer(Request& request, Resources& resources, const InferFormat& f
   header.set_model_name(request.model_name());
   header.set_model_version(version.version);
   header.set_id(request.id());
-  work.reply_bytes += 2 * std::ssize(request.id());
+  work.reply_bytes += 3 * std::ssize(request.id());
   std::vector<Wanted> outputs = DecodeOutputs(request, interface, work, types, resources);
   for (const auto& [index, type, classes, rows, shared] : outputs) {
     auto& message = *header.add_outputs();

@@ -14,7 +14,7 @@ namespace {
 using Request = inference::ModelInferRequest;
 
 // Each costs some bytes before the call has been given memory.
-constexpr size_t kMostTexts = 65'536;
+constexpr size_t kMostPictures = 65'536;
 
 // In the order of DType.
 constexpr auto kDatatypes =
@@ -48,7 +48,7 @@ std::vector<std::string> DecodePictures(const std::string& field, Request::Infer
   auto& listed = *tensor.mutable_contents()->mutable_bytes_contents();
   std::vector<std::string> files(std::make_move_iterator(listed.begin()),
                                  std::make_move_iterator(listed.end()));
-  if (raw) files = SplitTexts(field, *raw);
+  if (raw) files = SplitTexts(field, *raw, kMostPictures);
   const Shape shape(tensor.shape().begin(), tensor.shape().end());
   if (const int64_t count = std::ssize(files); shape != Shape{count} && shape != Shape{count, 1}) {
     Refuse("{} has shape {}; expected [{}], the count of its pictures", field, ToString(shape),
@@ -98,7 +98,7 @@ TensorType DecodeType(const std::string& field, const std::string& datatype,
   return type;
 }
 
-std::vector<std::string> SplitTexts(const std::string& field, std::string_view bytes) {
+std::vector<std::string> SplitTexts(const std::string& field, std::string_view bytes, size_t most) {
   std::vector<std::string> texts;
   while (!bytes.empty()) {
     uint32_t length = 0;
@@ -107,7 +107,7 @@ std::vector<std::string> SplitTexts(const std::string& field, std::string_view b
       Refuse("{} is cut short, or its files lack their lengths", field);
     }
     if (length == 0) Refuse("{} has an empty picture", field);
-    if (texts.size() == kMostTexts) Refuse("{} has over {} pictures or classes", field, kMostTexts);
+    if (texts.size() == most) Refuse("{} has over {} pictures", field, most);
     texts.emplace_back(bytes.substr(sizeof(length), length));
     bytes.remove_prefix(sizeof(length) + length);
   }
@@ -149,7 +149,7 @@ std::optional<Inputs> DecodeInputs(Request& request, const Resources& resources)
         Refuse("the pictures in shared memory take over {}, which is the limit on a request",
                BytesToString(resources.folded_bytes));
       }
-      if (!resources.Affords(brought_bytes)) return std::nullopt;
+      if (brought_bytes > resources.MostToBring()) return std::nullopt;
       raw = shared->Read();
     }
     inputs.pictures[tensor.name()] = DecodePictures(field, tensor, raw);

@@ -29,7 +29,8 @@ void Describe(const std::string& name, const TensorType& type, Message& message)
 }
 
 // The texts of a tensor of BYTES, each of which follows its length.
-std::vector<std::string> SplitTexts(const std::string& field, std::string_view bytes);
+std::vector<std::string> SplitTexts(const std::string& field, std::string_view bytes,
+                                    size_t most = SIZE_MAX);
 void AppendText(std::string_view text, std::string& bytes);
 
 struct Inputs {

@@ -18,6 +18,7 @@ bool Have(const Input& input, const Resources& resources) {
     Refuse("an input that must be converted has {}; the limit is {}",
            BytesToString(input.type.bytes()), BytesToString(resources.folded_bytes));
   }
+  if (input.fill && input.type.bytes() > resources.MostToBring()) return false;
   if (input.fill) input.fill();
   return true;
 }

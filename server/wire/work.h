@@ -20,7 +20,7 @@ namespace convserve::wire {
 
 // What a request says of itself. Decoding notes it first, so it is known of one that is refused.
 struct Subject {
-  static constexpr size_t kLongest = 128;  // of each text
+  static constexpr size_t kLongest = 128;  // of the model's name, and of an id in the log
 
   std::string model;
   std::string id;
@@ -47,6 +47,12 @@ struct Resources {
   bool Affords(int64_t bytes) const {
     constexpr int64_t kAboutAMillisecond = 256 << 10;
     return may_compile || bytes <= kAboutAMillisecond;
+  }
+
+  // The most bytes that it may bring in beyond the request's own. No pool counts those until the
+  // call's tensors are, so only a call that has the compiler's turn may bring many.
+  int64_t MostToBring() const {
+    return may_compile ? folded_bytes : std::min<int64_t>(folded_bytes, 16 << 10);
   }
 };
 

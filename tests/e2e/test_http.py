@@ -112,9 +112,9 @@ def test_numbers_come_back_exactly(server):
     assert str(reply["outputs"][0]["data"]) == str(
         [-1e-45, -0.1, -3.4028235e38, -0.0, "NaN", "-Infinity"]
     )
-    numbers = [2**63 - 1, -(2**53) - 1]
-    _, reply = ask(server, "/v2/models/long/infer", call(datatype="INT64", shape=[2], data=numbers))
-    assert reply["outputs"] == [{"name": "y", "datatype": "INT64", "shape": [2], "data": numbers}]
+    numbers = [2**63 - 1, -(2**53) - 1, 1.0]
+    _, reply = ask(server, "/v2/models/long/infer", call(datatype="INT64", shape=[3], data=numbers))
+    assert reply["outputs"] == [{"name": "y", "datatype": "INT64", "shape": [3], "data": numbers}]
 
 
 def test_a_body_may_come_in_chunks_and_in_several_gzip_members(server):
@@ -131,6 +131,8 @@ REFUSALS = [
     (404, '"negate"', "/v2/models/absent/infer", call()),
     (400, "not UTF-8", "/v2/models/%ff"),
     (405, "takes POST", CLASSIFY),
+    (405, "takes GET", "/v2/health/live", b""),
+    (400, "bare NaN", INFER, call(data=[1, float("nan")])),
     (501, "--model-control", "/v2/repository/models/negate/load", b""),
     (501, "--shared-memory", "/v2/systemsharedmemory/status"),
     (400, "--data-binary", CLASSIFY, b""),
@@ -207,12 +209,15 @@ def test_senders_that_stop_lose_their_memory_to_those_that_wait(server):
     assert (status, b"came at under" in reply) == (429, True)
 
 
-def test_a_caller_that_hangs_up_is_not_served(start_server, flags):
+@pytest.mark.parametrize("farewell", [b"", b"as TLS sends"])
+def test_a_caller_that_hangs_up_is_not_served(start_server, flags, farewell):
     server = start_server(*flags, "--max-batch-delay", "1h")
     head, body = binary(4)
     with connect(server, head) as opened:
         opened.sendall(body)
         eventually(lambda: metric(server, "convserve_memory_bytes", pool="tensors") > 0)
+        opened.sendall(farewell)
+        ask(server, "/v2")
     server.wait_for_log('op="model_infer" model="negate".* code="CANCELLED"')
 
 

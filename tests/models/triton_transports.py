@@ -15,6 +15,7 @@ CLIENTS = {
     tritonclient.grpc: tritonclient.grpc.InferenceServerClient(GRPC),
     tritonclient.http: tritonclient.http.InferenceServerClient(HTTP, concurrency=4),
 }
+LONG = "\u9752" * 50
 X = np.float32([[-1, 5, 2], [4, -3, 0.5]])
 
 
@@ -93,14 +94,16 @@ def stream():
     client.start_stream(lambda result, error: replies.put((result, error)))
     sent = [np.full((1, 300_000 + i if i % 50 == 1 else 3), i, np.float32) for i in range(400)]
     for i, x in enumerate(sent):
-        client.async_stream_infer("open" if i % 5 else "lost", [tensor(api, x)], request_id=str(i))
+        client.async_stream_infer(
+            "open" if i % 5 else "lost", [tensor(api, x)], request_id=f"{i}{LONG}"
+        )
     client.stop_stream()
     for i, x in enumerate(sent):
         result, error = replies.get_nowait()
         if i % 5 == 0:
             assert '"lost"' in error.message()
             continue
-        assert result.get_response().id == str(i)
+        assert result.get_response().id == f"{i}{LONG}"
         assert result.get_response().parameters["triton_final_response"].bool_param
         np.testing.assert_array_equal(result.as_numpy("y"), -x)
     assert replies.empty()
