@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "kernels/cpu/blocks.h"
+#include "kernels/cpu/float_convolution.h"
 #include "kernels/cpu/formulas.h"
 #include "kernels/cpu/lines.h"
 #include "kernels/cpu/onednn.h"
@@ -26,6 +28,10 @@ void CheckSample(std::string_view what, const TensorType& image) {
     Refuse("{} is {}, with {} pixels; for that many channels, the limit on a CPU is {}", what,
            ToString(image.shape), pixels, most);
   }
+}
+
+bool IsNative(const TensorType& input) {
+  return input.dtype == DType::kBFloat16 && OneDnnHasBFloat16();
 }
 
 // The convolution that oneDNN is given.
@@ -81,24 +87,57 @@ Step ResidualStep(const ActivationFunction& function, const TensorType& output, 
                    });
 }
 
-Step ConvolutionStep(const Conv2d& op, Operands operands, bool residual, const TensorType& output,
-                     Threads threads) {
-  StepChain chain;
-  Problem problem{operands[0],
-                  {operands.begin() + 1, operands.end()},
-                  op.convolution.Slide(operands[0], operands[1])};
+// Our kernels fill their vectors with a group's filters, or else with channels.
+std::optional<Step> OwnStep(const FloatConvolution& convolution, bool relaxed, int64_t samples,
+                            Threads threads) {
+  const auto& [geometry, channels, filters, groups, activation, residual] = convolution;
+  const int64_t lanes = std::max<int64_t>(Panels().lanes, 4);
+  if (groups == channels && groups == filters && groups >= lanes)
+    return DepthwiseStep(convolution, threads);
+  if (relaxed && WinogradTile(convolution) != 0) return WinogradStep(convolution, samples, threads);
+  if (2 * filters / groups >= lanes || (groups == 1 && filters > 1))
+    return DirectStep(convolution, samples, threads);
+  return std::nullopt;
+}
+
+// Adds what gives the float32 sums, in the output's format.
+void AddLibraryConvolution(StepChain& chain, Problem problem, const Window& window,
+                           const TensorType& sums, Threads threads) {
   if (NeedsRealBorder(problem.geometry.height) || NeedsRealBorder(problem.geometry.width)) {
-    AddRealBorder(chain, problem, op.convolution.window, threads);
+    AddRealBorder(chain, problem, window, threads);
   }
   const auto& [input, constants, geometry] = problem;
   CheckSample("the padded input", input);
-  CheckSample("the output", output);
-
-  const bool native = input.dtype == DType::kBFloat16 && OneDnnHasBFloat16();
-  const TensorType factors = native ? input : input.With(DType::kFloat32);
-  const TensorType sums = output.With(DType::kFloat32);
+  CheckSample("the output", sums);
+  const TensorType factors = IsNative(input) ? input : input.With(DType::kFloat32);
   AddConversion(chain, input, factors, threads);
   AddOneDnnConvolution(chain, factors, constants, sums, geometry, threads);
+}
+
+Step ConvolutionStep(const Conv2d& op, Operands operands, bool residual, const TensorType& output,
+                     Threads threads) {
+  const TensorType& input = operands[0];
+  const TensorType sums = output.With(DType::kFloat32);
+  const TensorType pixels = sums.With(Format::kChannelsLast);
+  FloatConvolution convolution{op.convolution.Slide(input, operands[1]), input.channels(),
+                               output.channels(), op.convolution.groups};
+  const bool fused = output == (residual ? pixels : sums);
+  if (fused) {
+    convolution.activation = op.activation;
+    convolution.residual = residual;
+  }
+  StepChain chain;
+  if (auto own = IsNative(input) ? std::nullopt
+                                 : OwnStep(convolution, op.relaxed, input.batch(), threads)) {
+    AddConversion(chain, input, input.With(DType::kFloat32).With(Format::kChannelsLast), threads);
+    chain.Add(*std::move(own), pixels.bytes());
+    AddConversion(chain, pixels, sums, threads);
+    if (fused) return std::move(chain).Build();
+  } else {
+    AddLibraryConvolution(chain,
+                          {input, {operands.begin() + 1, operands.end()}, convolution.geometry},
+                          op.convolution.window, sums, threads);
+  }
 
   // Not oneDNN's activations: they lose NaN, and some are inexact.
   Step finish = residual ? ResidualStep(op.activation, output, threads)

@@ -19,7 +19,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "kernels/cpu/real-inl.h"
 #include "kernels/ops/formulas-inl.h"
 
-constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(FloatTag()));
+constexpr auto kLanes = kChains * kVectorLanes;
 
 // A request's tensors are not in this core's cache. Fetching this many floats ahead took 10 to 27%
 // off silu, tanh, mish and relu on 784 KiB.
@@ -27,14 +27,23 @@ constexpr int64_t kAhead = 512;
 
 // `count` is a multiple of kLanes.
 template <typename Function>
-HWY_NOINLINE void MapVectors(Function function, const float* a, const float* b, int64_t count,
-                             float* result) {
+HWY_NOINLINE HWY_FLATTEN void MapVectors(Function function, const float* a, const float* b,
+                                         int64_t count, float* result) {
   const FloatTag tag;
-#pragma GCC unroll 2
   for (int64_t i = 0; i < count; i += kLanes) {
-    __builtin_prefetch(a + i + kAhead);
-    __builtin_prefetch(result + i + kAhead, 1);
-    hn::StoreU(function(hn::LoadU(tag, a + i), hn::LoadU(tag, b + i)).lanes, tag, result + i);
+    Real x;
+    Real y;
+#pragma GCC unroll 4
+    for (int k = 0; k < kChains; ++k) {
+      const int64_t at = i + k * kVectorLanes;
+      __builtin_prefetch(a + at + kAhead);
+      __builtin_prefetch(result + at + kAhead, 1);
+      x.parts[k] = hn::LoadU(tag, a + at);
+      y.parts[k] = hn::LoadU(tag, b + at);
+    }
+    const Real z = function(x, y);
+#pragma GCC unroll 4
+    for (int k = 0; k < kChains; ++k) hn::StoreU(z.parts[k], tag, result + i + k * kVectorLanes);
   }
 }
 

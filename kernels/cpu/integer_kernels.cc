@@ -1,7 +1,9 @@
 #include "kernels/cpu/integer_kernels.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <type_traits>
 
 #include "kernels/runtime/step.h"
 
@@ -15,182 +17,186 @@ namespace convserve::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+#include "kernels/cpu/product-inl.h"
+
 using Tag = hn::ScalableTag<int32_t>;
 using Vector = hn::Vec<Tag>;
-constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Tag()));
+using FloatTag = hn::ScalableTag<float>;
 
-// Adds to each lane of `sum` the four products of x's unsigned bytes and w's signed ones.
-template <bool kVnni>
-HWY_INLINE Vector AddQuads(Vector sum, Vector x, Vector w) {
-#if HWY_TARGET <= HWY_AVX3
-  // Assembly, because Highway has no target for AVX-512 with VNNI alone.
-  if constexpr (kVnni) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
-    return sum;
-  }
-#endif
-#if HWY_TARGET == HWY_SCALAR
-  for (int shift = 0; shift < 32; shift += 8) {
-    const int32_t product =
-        static_cast<uint8_t>(x.raw >> shift) * static_cast<int8_t>(w.raw >> shift);
-    sum.raw = static_cast<int32_t>(static_cast<uint32_t>(sum.raw) + product);
-  }
-  return sum;
+struct Pairs {
+  using Tag = hn::ScalableTag<int32_t>;
+  HWY_INLINE static void Add(Vector& sum, Vector x, Vector w) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    Vector products;
+    asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+                 : "+v"(sum.raw), "=&v"(products.raw)
+                 : "v"(x.raw), "v"(w.raw));
+#elif HWY_TARGET == HWY_SCALAR
+    const int32_t low = static_cast<int16_t>(x.raw) * static_cast<int16_t>(w.raw);
+    sum = hn::Add(sum, Vector(low + (x.raw >> 16) * (w.raw >> 16)));
 #else
-  // The even and the odd bytes, each widened to 16 bits, where a pair of products cannot saturate.
-  const hn::Repartition<int16_t, Tag> words;
-  const hn::Repartition<uint16_t, Tag> unsigned_words;
-  const auto x_even = hn::And(hn::BitCast(words, x), hn::Set(words, 0xff));
-  const auto x_odd = hn::BitCast(words, hn::ShiftRight<8>(hn::BitCast(unsigned_words, x)));
-  const auto w_even = hn::ShiftRight<8>(hn::ShiftLeft<8>(hn::BitCast(words, w)));
-  const auto w_odd = hn::ShiftRight<8>(hn::BitCast(words, w));
-  Vector spare = hn::Zero(Tag());
-  Vector products = hn::ReorderWidenMulAccumulate(Tag(), x_even, w_even, hn::Zero(Tag()), spare);
-  products = hn::ReorderWidenMulAccumulate(Tag(), x_odd, w_odd, products, spare);
-  return hn::Add(sum, hn::RearrangeToOddPlusEven(products, spare));
+    const hn::Repartition<int16_t, Tag> halves;
+    Vector spare = hn::Zero(Tag());
+    const Vector products = hn::ReorderWidenMulAccumulate(
+        Tag(), hn::BitCast(halves, x), hn::BitCast(halves, w), hn::Zero(Tag()), spare);
+    sum = hn::Add(sum, hn::RearrangeToOddPlusEven(products, spare));
 #endif
-}
-
-// As many patches by two vectors of filters as the registers hold.
-constexpr int64_t kPatches = HWY_TARGET <= HWY_AVX3 ? kPatchBlock : kPatchBlock / 2;
-
-template <bool kVnni>
-HWY_INLINE void MultiplyBlock(const IntegerTile& tile, int64_t first_patch, const int8_t* weights,
-                              uint32_t* sums, int64_t sums_stride) {
-  const Tag tag;
-  std::array<Vector, 2 * kPatches> block;
-#pragma GCC unroll 16
-  for (Vector& sum : block) sum = hn::Zero(tag);
-  for (int64_t run = 0; run < tile.run_count; ++run) {
-    const uint8_t* const* patches = tile.runs + run * kTilePatches + first_patch;
-    for (int64_t term = 0; term < tile.run_terms; term += kTermBlock) {
-      const Vector low = hn::LoadU(tag, reinterpret_cast<const int32_t*>(weights));
-      const Vector high = hn::LoadU(tag, reinterpret_cast<const int32_t*>(weights) + kLanes);
-      weights += kTermBlock * kFilterBlock;
-#pragma GCC unroll 8
-      for (int64_t p = 0; p < kPatches; ++p) {
-        int32_t quad = 0;
-        std::memcpy(&quad, patches[p] + term, sizeof(quad));
-        block[2 * p] = AddQuads<kVnni>(block[2 * p], hn::Set(tag, quad), low);
-        block[2 * p + 1] = AddQuads<kVnni>(block[2 * p + 1], hn::Set(tag, quad), high);
-      }
-    }
   }
-#pragma GCC unroll 16
-  for (int64_t i = 0; i < 2 * kPatches; ++i) {
-    hn::StoreU(block[i], tag,
-               reinterpret_cast<int32_t*>(sums + i / 2 * sums_stride + i % 2 * kLanes));
-  }
-}
+};
 
-template <bool kVnni>
-void MultiplyBlocks(const IntegerTile tile, const int8_t* weights) {
-  const int64_t stride = RoundUp(tile.filters, kFilterBlock);
-  const int64_t terms = tile.run_count * tile.run_terms;
-  for (int64_t f = 0; f < tile.filters; f += 2 * kLanes) {
-    const int64_t within = f % kFilterBlock;
-    for (int64_t p = 0; p < tile.patch_count; p += kPatches) {
-      MultiplyBlock<kVnni>(tile, p, weights + (f - within) * terms + within * kTermBlock,
-                           tile.sums + p * stride + f, stride);
-    }
-  }
-}
-
-void Multiply(const IntegerTile& tile, const int8_t* weights) {
 #if HWY_TARGET <= HWY_AVX3
-  if (__builtin_cpu_supports("avx512vnni")) return MultiplyBlocks<true>(tile, weights);
+struct Quads {
+  using Tag = hn::ScalableTag<int32_t>;
+  // Assembly, because Highway has no target for AVX-512 with VNNI alone.
+  HWY_INLINE static void Add(Vector& sum, Vector x, Vector w) {
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+  }
+};
+bool HasQuads() { return __builtin_cpu_supports("avx512vnni"); }
+#else
+using Quads = Pairs;
+bool HasQuads() { return false; }
 #endif
-  MultiplyBlocks<false>(tile, weights);
-}
 
-void Depthwise(const IntegerTile& whole, const int32_t* weights) {
-  const IntegerTile tile = whole;
-  const Tag tag;
-  const hn::Rebind<uint8_t, Tag> bytes;
-  const int64_t stride = RoundUp(tile.filters, kFilterBlock);
-  for (int64_t first = 0; first < tile.patch_count; first += kPatchBlock) {
-    for (int64_t f = 0; f < tile.filters; f += kLanes) {
-      std::array<Vector, kPatchBlock> block;
-#pragma GCC unroll 8
-      for (Vector& sum : block) sum = hn::Zero(tag);
-      for (int64_t run = 0; run < tile.run_count; ++run) {
-        const Vector weight = hn::LoadU(tag, weights + run * tile.run_terms + f);
-#pragma GCC unroll 8
-        for (int64_t p = 0; p < kPatchBlock; ++p) {
-          const auto x = hn::LoadU(bytes, tile.runs[run * kTilePatches + first + p] + f);
-          block[p] = hn::Add(block[p], hn::Mul(hn::PromoteTo(tag, x), weight));
-        }
-      }
-#pragma GCC unroll 8
-      for (int64_t p = 0; p < kPatchBlock; ++p) {
-        hn::StoreU(block[p], tag, reinterpret_cast<int32_t*>(tile.sums + (first + p) * stride + f));
-      }
-    }
-  }
-}
-
-uint32_t SumPatch(const IntegerTile& tile, int64_t patch) {
-  uint32_t sum = 0;
-  for (int64_t run = 0; run < tile.run_count; ++run) {
-    const uint8_t* bytes = tile.runs[run * kTilePatches + patch];
-    for (int64_t t = 0; t < tile.run_bytes; ++t) sum += bytes[t];
-  }
-  return sum;
-}
-
-// Saturates. Clamping here lets the loop before stay in 32-bit lanes.
-template <typename Output>
-HWY_INLINE void StoreAs(const int32_t* values, int64_t count, Output* output) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const hn::Rebind<Output, Tag> narrow;
-    if constexpr (std::is_same_v<Output, int32_t>) {
-      hn::StoreU(hn::LoadU(Tag(), values + i), narrow, output + i);
+void Multiply(const Patches& patches, const std::byte* panels, int64_t filters, int32_t* sums) {
+  for (int64_t f = 0; f < filters; f += kPanelFilters) {
+    const std::byte* panel = panels + f * patches.words() * kWordBytes;
+    const int64_t vectors = DivideUp(std::min(kPanelFilters, filters - f), kLanes);
+    const ToMemory<Tag, kFiltersAtOnce> finish{sums + f};
+    if (HasQuads()) {
+      MultiplyPanel<Quads>(patches, panel, vectors, finish);
     } else {
-      hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(Tag(), values + i)), narrow, output + i);
+      MultiplyPanel<Pairs>(patches, panel, vectors, finish);
     }
   }
-  for (; i < count; ++i) output[i] = Convert<Output>(values[i]);
 }
 
-// The loops go over whole vectors, and the rounding is a template argument, so that they vectorise.
-template <typename Output, Rounding kRounding>
-void FinishAs(const IntegerTile tile, const IntegerEpilogue epilogue) {
-  const int64_t filters = RoundUp(tile.filters, kLanes);
-  for (int64_t p = 0; p < tile.patch_count; ++p) {
-    uint32_t* HWY_RESTRICT sums = tile.sums + p * RoundUp(tile.filters, kFilterBlock);
-    if (epilogue.weight_zero_points != nullptr) {
-      const uint32_t patch = SumPatch(tile, p);
-      for (int64_t f = 0; f < filters; ++f) sums[f] -= epilogue.weight_zero_points[f] * patch;
+// An int8 is its bits as a uint8 with the top one flipped, less 128.
+template <typename To>
+HWY_INLINE void CentreAs(DType dtype, const std::byte* from, int64_t count, int32_t zero_point,
+                         To* HWY_RESTRICT to) {
+  const uint8_t flip = dtype == DType::kInt8 ? 0x80 : 0;
+  const auto* bytes = reinterpret_cast<const uint8_t*>(from);
+  const int32_t centre = zero_point + flip;
+  for (int64_t i = 0; i < count; ++i)
+    to[i] = static_cast<To>(static_cast<uint8_t>(bytes[i] ^ flip) - centre);
+}
+
+void CentreShorts(DType dtype, const std::byte* from, int64_t count, int32_t zero_point,
+                  int16_t* to) {
+  CentreAs(dtype, from, count, zero_point, to);
+}
+
+void CentreFloats(DType dtype, const std::byte* from, int64_t count, int32_t zero_point,
+                  float* to) {
+  CentreAs(dtype, from, count, zero_point, to);
+}
+
+HWY_INLINE Vector Load(const int32_t* from) { return hn::LoadU(Tag(), from); }
+HWY_INLINE Vector Load(const float* from) {
+  return hn::ConvertTo(Tag(), hn::LoadU(FloatTag(), from));
+}
+
+// Rounds the exact sum once, even if it is past 32 bits: each half of it is exact in a float.
+HWY_INLINE hn::Vec<FloatTag> SumAsFloats(Vector a, Vector b) {
+  const Vector mask = hn::Set(Tag(), 0xffff);
+  const Vector high = hn::Add(hn::ShiftRight<16>(a), hn::ShiftRight<16>(b));
+  const Vector low = hn::Add(hn::And(a, mask), hn::And(b, mask));
+  return hn::MulAdd(hn::ConvertTo(FloatTag(), high), hn::Set(FloatTag(), 0x1p16F),
+                    hn::ConvertTo(FloatTag(), low));
+}
+
+// The rounding of Requantize.
+HWY_INLINE Vector Round(hn::Vec<FloatTag> product, Rounding rounding) {
+  const FloatTag tag;
+  const auto scaled = hn::Min(hn::Max(product, hn::Set(tag, -512)), hn::Set(tag, 512));
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+  const auto nearest = [&](hn::Vec<FloatTag> x) HWY_ATTR {
+    const auto rounder = hn::Set(tag, 0x1.8p23F);
+    return hn::Sub(hn::BitCast(Tag(), hn::Add(x, rounder)), hn::BitCast(Tag(), rounder));
+  };
+  if (rounding == Rounding::kHalfEven) return nearest(scaled);
+  const auto half = hn::Set(tag, 0.5F);
+  const auto step = rounding == Rounding::kHalfUp ? half : hn::CopySign(half, scaled);
+  const auto tie = hn::Eq(hn::Abs(hn::Sub(scaled, hn::Round(scaled))), half);
+  return nearest(hn::IfThenElse(tie, hn::Add(scaled, step), scaled));
+}
+
+// For the filters that do not fill a vector.
+template <typename Output, typename Sum>
+void FinishFilter(const Sum* sums, int64_t stride, int64_t pixels, int64_t f,
+                  const IntegerEpilogue& to) {
+  for (int64_t p = 0; p < pixels; ++p) {
+    uint32_t sum =
+        static_cast<uint32_t>(static_cast<int32_t>(sums[p * stride + f])) + to.offsets[f];
+    if (to.patch_sums != nullptr)
+      sum -= static_cast<uint32_t>(to.weight_zero_points[f]) * to.patch_sums[p];
+    Output& output = reinterpret_cast<Output*>(to.output)[p * to.output_stride + f];
+    if constexpr (std::is_same_v<Output, int32_t>) {
+      output = static_cast<int32_t>(sum + to.biases[f]);
+    } else {
+      output = Requantize<Output>(static_cast<int32_t>(sum), to.biases[f], to.multipliers[f],
+                                  to.rounding, to.zero_point);
     }
-#pragma GCC ivdep
-    for (int64_t f = 0; f < filters; ++f) {
-      sums[f] += epilogue.offsets[f];
+  }
+}
+
+// With `kUsual`, the loop has no choices left in it.
+template <typename Output, bool kUsual, typename Sum>
+void FinishVectors(const Sum* sums, int64_t stride, int64_t pixels, int64_t filters,
+                   const IntegerEpilogue to) {
+  const hn::Rebind<Output, Tag> narrow;
+  auto* output = reinterpret_cast<Output*>(to.output);
+  for (int64_t p = 0; p < pixels; ++p, sums += stride, output += to.output_stride) {
+#pragma GCC unroll 2
+    for (int64_t f = 0; f < filters; f += kLanes) {
+      const Vector bias = Load(to.biases + f);
+      Vector sum = hn::Add(Load(sums + f), Load(to.offsets + f));
+      if (!kUsual && to.patch_sums != nullptr) {
+        sum = hn::Sub(sum,
+                      hn::Mul(Load(to.weight_zero_points + f), hn::Set(Tag(), to.patch_sums[p])));
+      }
       if constexpr (std::is_same_v<Output, int32_t>) {
-        sums[f] += epilogue.biases[f];
+        hn::StoreU(hn::Add(sum, bias), narrow, output + f);
       } else {
-        sums[f] = Requantize<int32_t>(static_cast<int32_t>(sums[f]), epilogue.biases[f],
-                                      epilogue.multipliers[f], kRounding, epilogue.zero_point);
+        const auto real =
+            kUsual ? hn::ConvertTo(FloatTag(), hn::Add(sum, bias)) : SumAsFloats(sum, bias);
+        sum = Round(hn::Mul(real, hn::LoadU(FloatTag(), to.multipliers + f)),
+                    kUsual ? Rounding::kHalfEven : to.rounding);
+        hn::StoreU(hn::DemoteTo(narrow, hn::Add(sum, hn::Set(Tag(), to.zero_point))), narrow,
+                   output + f);
       }
     }
-    StoreAs(reinterpret_cast<const int32_t*>(sums), tile.filters,
-            static_cast<Output*>(epilogue.output) + p * epilogue.output_stride);
   }
 }
 
-template <typename Output>
-void FinishRounded(const IntegerTile& tile, const IntegerEpilogue& epilogue) {
-  switch (epilogue.rounding) {
-    case Rounding::kHalfEven: return FinishAs<Output, Rounding::kHalfEven>(tile, epilogue);
-    case Rounding::kHalfUp: return FinishAs<Output, Rounding::kHalfUp>(tile, epilogue);
-    case Rounding::kHalfAway: return FinishAs<Output, Rounding::kHalfAway>(tile, epilogue);
-  }
+template <typename Output, typename Sum>
+void FinishAs(const Sum* sums, int64_t stride, int64_t pixels, int64_t filters,
+              const IntegerEpilogue& to) {
+  const int64_t whole = kLanes == 1 ? 0 : filters / kLanes * kLanes;
+  const bool usual =
+      !to.large_bias && to.patch_sums == nullptr && to.rounding == Rounding::kHalfEven;
+  (usual ? FinishVectors<Output, true, Sum> : FinishVectors<Output, false, Sum>)(sums, stride,
+                                                                                 pixels, whole, to);
+  for (int64_t f = whole; f < filters; ++f) FinishFilter<Output>(sums, stride, pixels, f, to);
 }
 
-void Finish(const IntegerTile& tile, const IntegerEpilogue& epilogue) {
-  if (epilogue.dtype == DType::kInt8) return FinishRounded<int8_t>(tile, epilogue);
-  if (epilogue.dtype == DType::kUInt8) return FinishRounded<uint8_t>(tile, epilogue);
-  FinishAs<int32_t, Rounding::kHalfEven>(tile, epilogue);
+template <typename Sum>
+void FinishAny(const Sum* sums, int64_t stride, int64_t pixels, int64_t filters,
+               const IntegerEpilogue& to) {
+  if (to.dtype == DType::kInt8) return FinishAs<int8_t>(sums, stride, pixels, filters, to);
+  if (to.dtype == DType::kUInt8) return FinishAs<uint8_t>(sums, stride, pixels, filters, to);
+  FinishAs<int32_t>(sums, stride, pixels, filters, to);
+}
+
+void FinishIntegers(const int32_t* sums, int64_t stride, int64_t pixels, int64_t filters,
+                    const IntegerEpilogue& to) {
+  FinishAny(sums, stride, pixels, filters, to);
+}
+
+void FinishFloats(const float* sums, int64_t stride, int64_t pixels, int64_t filters,
+                  const IntegerEpilogue& to) {
+  FinishAny(sums, stride, pixels, filters, to);
 }
 
 }  // namespace convserve::cpu::HWY_NAMESPACE
@@ -199,20 +205,36 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace convserve::cpu {
 
+HWY_EXPORT(HasQuads);
 HWY_EXPORT(Multiply);
-HWY_EXPORT(Depthwise);
-HWY_EXPORT(Finish);
+HWY_EXPORT(CentreShorts);
+HWY_EXPORT(CentreFloats);
+HWY_EXPORT(FinishIntegers);
+HWY_EXPORT(FinishFloats);
 
-void MultiplyPatches(const IntegerTile& tile, const int8_t* weights) {
-  HWY_DYNAMIC_DISPATCH(Multiply)(tile, weights);
+bool MultipliesBytes() { return HWY_DYNAMIC_DISPATCH(HasQuads)(); }
+
+void MultiplyIntegers(const Patches& patches, const std::byte* panels, int64_t filters,
+                      int32_t* sums) {
+  HWY_DYNAMIC_DISPATCH(Multiply)(patches, panels, filters, sums);
 }
 
-void MultiplyDepthwise(const IntegerTile& tile, const int32_t* weights) {
-  HWY_DYNAMIC_DISPATCH(Depthwise)(tile, weights);
+void Centre(DType dtype, const std::byte* from, int64_t count, int32_t zero_point, int16_t* to) {
+  HWY_DYNAMIC_DISPATCH(CentreShorts)(dtype, from, count, zero_point, to);
 }
 
-void FinishSums(const IntegerTile& tile, const IntegerEpilogue& epilogue) {
-  HWY_DYNAMIC_DISPATCH(Finish)(tile, epilogue);
+void Centre(DType dtype, const std::byte* from, int64_t count, int32_t zero_point, float* to) {
+  HWY_DYNAMIC_DISPATCH(CentreFloats)(dtype, from, count, zero_point, to);
+}
+
+void FinishSums(const int32_t* sums, int64_t stride, int64_t pixels, int64_t filters,
+                const IntegerEpilogue& epilogue) {
+  HWY_DYNAMIC_DISPATCH(FinishIntegers)(sums, stride, pixels, filters, epilogue);
+}
+
+void FinishSums(const float* sums, int64_t stride, int64_t pixels, int64_t filters,
+                const IntegerEpilogue& epilogue) {
+  HWY_DYNAMIC_DISPATCH(FinishFloats)(sums, stride, pixels, filters, epilogue);
 }
 
 }  // namespace convserve::cpu

@@ -5,48 +5,47 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/patches.h"
 #include "kernels/ops/requantize.h"
 #include "kernels/tensor/dtype.h"
 
 namespace convserve::cpu {
 
-// Packed weights are [filters / kFilterBlock][terms / kTermBlock][kFilterBlock][kTermBlock].
-inline constexpr int64_t kFilterBlock = 32;
-inline constexpr int64_t kTermBlock = 4;
-inline constexpr int64_t kPatchBlock = 8;
-inline constexpr int64_t kTilePatches = 4 * kPatchBlock;
+// Whether a word is four bytes, unsigned in a patch and signed in a filter. Otherwise it is two
+// int16.
+bool MultipliesBytes();
 
-// The windows of some output pixels. Each is a number of runs of bytes, read where they lie.
-struct IntegerTile {
-  const uint8_t* const* runs;  // [run][kTilePatches], filled up to a whole block of patches
-  int64_t run_count;
-  int64_t run_bytes;
-  int64_t run_terms;  // What is read of a run. Past `run_bytes`, it meets weights of 0.
-  int64_t patch_count;
-  int64_t filters;
-  uint32_t* sums;  // [kTilePatches][filters, rounded up to a block]
-};
+// Whole panels on every CPU, whose outputs fill a line of the cache.
+inline constexpr int64_t kFiltersAtOnce = 64;
 
-// Turns sums into outputs: sum + offsets[f] - weight_zero_points[f] * (the sum of the patch), then
-// the bias, by Requantize if 8-bit. The arrays can be read to the end of a block of filters.
+// Takes at most that many filters, and gives each patch room for that many sums.
+void MultiplyIntegers(const Patches& patches, const std::byte* panels, int64_t filters,
+                      int32_t* sums);
+
+// Each writes `from[i] - zero_point`, from int8 or uint8.
+void Centre(DType dtype, const std::byte* from, int64_t count, int32_t zero_point, int16_t* to);
+void Centre(DType dtype, const std::byte* from, int64_t count, int32_t zero_point, float* to);
+
+// Turns sums into outputs: sum + offsets[f] - weight_zero_points[f] * patch_sums[p], then the bias,
+// by Requantize if 8-bit. The arrays, and the sums, can be read to the end of a vector.
 struct IntegerEpilogue {
-  const uint32_t* offsets;
-  const uint32_t* weight_zero_points;  // null if all are 0
-  const float* multipliers;
+  const int32_t* offsets;
+  const int32_t* weight_zero_points;
   const int32_t* biases;
+  const float* multipliers;
+  const int32_t* patch_sums;  // null if the weights' zero points are all 0
+  bool large_bias;            // Whether adding it may pass 32 bits.
   DType dtype;
   Rounding rounding;
   int32_t zero_point;
-  void* output;
+  std::byte* output;
   int64_t output_stride;  // elements from one pixel to the next
 };
 
-// sums[p][f] = the sum over the terms t of patch p, of term t * weights[f][t].
-void MultiplyPatches(const IntegerTile& tile, const int8_t* weights);
-
-// sums[p][f] = the sum over the runs r of patch p, of run[f] * weights[r][f].
-void MultiplyDepthwise(const IntegerTile& tile, const int32_t* weights);
-
-void FinishSums(const IntegerTile& tile, const IntegerEpilogue& epilogue);
+// `sums` has `stride` for each pixel. Floats must be whole.
+void FinishSums(const int32_t* sums, int64_t stride, int64_t pixels, int64_t filters,
+                const IntegerEpilogue& epilogue);
+void FinishSums(const float* sums, int64_t stride, int64_t pixels, int64_t filters,
+                const IntegerEpilogue& epilogue);
 
 }  // namespace convserve::cpu

@@ -1,230 +1,312 @@
-// Quantized convolution as a matrix product of unsigned patches and signed weights, a tile of
-// pixels at a time. An int8 input and a uint8 weight are moved by 128, with their zero points, to
-// suit. With zero points a and b, the sum of (x - a)(w - b) is sum(x w) - b sum(x) - a sum(w - b).
+// With zero points a and b, a quantized convolution is the sum of (x - a)(w - b). It is computed in
+// one of three ways, all exact:
+//
+// - With VNNI, as unsigned bytes times signed ones: sum(x w) - b sum(x) - a sum(w - b). An int8
+// input
+//   and a uint8 weight are moved by 128, with their zero points, to suit.
+// - Otherwise the differences are multiplied as int16, which cannot saturate.
+// - A depthwise one is the float32 kernel on the differences, whose sums stay below 2^24.
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <numeric>
 #include <utility>
+#include <vector>
 
+#include "kernels/cpu/float_kernels.h"
 #include "kernels/cpu/integer_kernels.h"
 #include "kernels/cpu/steps.h"
+#include "kernels/cpu/tiling.h"
 
 namespace convserve::cpu {
 namespace {
 
-class QuantizedConvolution {
- public:
-  QuantizedConvolution(const QuantizedConv2d& op, Operands operands, const TensorType& output)
-      : op_(op),
-        geometry_(op.convolution.Slide(operands[0], operands[1])),
-        output_dtype_(output.dtype),
-        channels_(operands[0].channels()),
-        filters_(output.channels()),
-        depthwise_(op.convolution.groups == channels_ && filters_ == channels_ && channels_ > 1),
-        groups_(depthwise_ ? 1 : op.convolution.groups),
-        run_taps_(op.convolution.groups == 1 && geometry_.width.dilation == 1
-                      ? geometry_.width.kernel
-                      : 1),
-        run_count_(geometry_.height.kernel * geometry_.width.kernel / run_taps_),
-        run_bytes_(run_taps_ * channels_ / groups_),
-        run_terms_(RoundUp(run_bytes_, depthwise_ ? kFilterBlock : kTermBlock)),
-        x_zero_point_(op.x_zero_point + (operands[0].dtype == DType::kInt8 ? 128 : 0)),
-        w_shift_(operands[1].dtype == DType::kUInt8 ? 128 : 0),
-        symmetric_(std::ranges::all_of(op.w_zero_point, [&](int z) { return z == w_shift_; })) {}
+constexpr int64_t kLargestProduct = 255 * 255;
 
-  // Packed: offsets, weight zero points, biases and multipliers, one of each for a filter, then
-  // weights. Spare lanes read past each array, and what follows the multipliers must be no NaN.
-  int64_t packed_bytes() const {
-    return weights_offset() + terms() * (depthwise_ ? 4 : groups_ * padded_filters());
+// What the ways share. Their packing begins with a table for each field of IntegerEpilogue, and
+// then a word that says whether a bias is large.
+class Layer {
+ public:
+  Layer(const QuantizedConv2d& op, Operands operands, const TensorType& output)
+      : op(op),
+        geometry(op.convolution.Slide(operands[0], operands[1])),
+        input(operands[0]),
+        filters(output.channels()),
+        output_dtype_(output.dtype),
+        table_(RoundUp(filters + Panels().lanes, kAlignment / kWordBytes)) {}
+
+  enum Table : uint8_t { kOffsets, kZeroPoints, kBiases, kMultipliers, kLargeBias };
+  template <typename Byte>
+  auto* At(Byte* packed, Table table) const {
+    using Word = std::conditional_t<std::is_const_v<Byte>, const int32_t, int32_t>;
+    return reinterpret_cast<Word*>(packed) + table * table_;
   }
-  // For each thread: a tile's sums, where its runs are, a run of the border, and copies of runs.
+  int64_t tables_bytes() const { return kLargeBias * table_ * kWordBytes + kAlignment; }
+
+  void PackTables(std::span<const Tensor> constants, std::byte* packed) const {
+    const int64_t room = INT32_MAX - constants[0].type.row_elements() * kLargestProduct;
+    for (int64_t f = 0; f < filters; ++f) {
+      const int32_t bias = constants.size() == 2 ? constants[1].as<int32_t>()[f] : 0;
+      At(packed, kBiases)[f] = bias;
+      if (!op.requantization) continue;
+      At(packed, kMultipliers)[f] = BitCast<int32_t>(op.requantization->Multiplier(f));
+      if (bias != 0 && std::abs(int64_t{bias}) > room) *At(packed, kLargeBias) = 1;
+    }
+  }
+
+  // A filter's w - b, by tap and then channel.
+  std::vector<int32_t> Differences(const Tensor& weight, int64_t filter) const {
+    const int64_t depth = weight.type.channels();
+    const int64_t taps = weight.type.row_elements() / depth;
+    const bool ordered = weight.type.format == Format::kChannelsLast;
+    const int32_t flip = weight.type.dtype == DType::kInt8 ? 0x80 : 0;
+    const int32_t centre = op.WeightZeroPoint(filter) + flip;
+    const uint8_t* bytes = weight.as<uint8_t>() + filter * taps * depth;
+    std::vector<int32_t> differences(taps * depth);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t c = 0; c < depth; ++c) {
+        differences[tap * depth + c] =
+            (bytes[ordered ? tap * depth + c : c * taps + tap] ^ flip) - centre;
+      }
+    }
+    return differences;
+  }
+
+  IntegerEpilogue EpilogueAt(const StepArguments& arguments, int64_t pixel, int64_t filter) const {
+    return {
+        .offsets = At(arguments.packed, kOffsets) + filter,
+        .weight_zero_points = At(arguments.packed, kZeroPoints) + filter,
+        .biases = At(arguments.packed, kBiases) + filter,
+        .multipliers = reinterpret_cast<const float*>(At(arguments.packed, kMultipliers)) + filter,
+        .large_bias = *At(arguments.packed, kLargeBias) != 0,
+        .dtype = output_dtype_,
+        .rounding = op.requantization ? op.requantization->rounding : Rounding{},
+        .zero_point = op.requantization ? op.requantization->y_zero_point : 0,
+        .output = arguments.output + (pixel * filters + filter) * SizeOf(output_dtype_),
+        .output_stride = filters};
+  }
+
+  const QuantizedConv2d op;
+  const Geometry geometry;
+  const TensorType input;
+  const int64_t filters;
+
+ private:
+  const DType output_dtype_;
+  const int64_t table_;
+};
+
+class Product : Layer {
+ public:
+  Product(const Layer& layer, const TensorType& weight)
+      : Layer(layer),
+        x_zero_point_(op.x_zero_point + (input.dtype == DType::kInt8 ? 128 : 0)),
+        w_shift_(weight.dtype == DType::kUInt8 ? 128 : 0),
+        finder_(geometry, input.channels() * size_, groups_,
+                static_cast<std::byte>(bytes_ ? x_zero_point_ : 0)),
+        group_words_(RoundUp(filters / groups_, shape_.lanes) * finder_.words()),
+        most_(MostPatches(finder_, groups_ * group_words_ * kWordBytes, shape_.block_patches)) {}
+
+  int64_t packed_bytes() const { return tables_bytes() + groups_ * group_words_ * kWordBytes; }
   int64_t scratch_bytes() const {
-    return RoundUp(sums_bytes() + pointers_bytes() + run_terms_ + kTilePatches * terms(),
-                   kAlignment);
-  }
-  int64_t sample_pixels() const { return geometry_.height.positions * geometry_.width.positions; }
-  int64_t tile_multiply_adds() const {
-    return kTilePatches * (depthwise_ ? 1 : filters_) * terms();
+    return finder_.ScratchBytes(most_) +
+           RoundUp(most_ * (kFiltersAtOnce + 1) * kWordBytes, kAlignment);
   }
 
   void Pack(std::span<const Tensor> constants, std::byte* packed) const {
-    auto* offsets = reinterpret_cast<uint32_t*>(packed);
-    auto* multipliers = reinterpret_cast<float*>(offsets + 3 * filters_);
-    for (int64_t f = 0; f < filters_; ++f) {
-      const int32_t zero_point = op_.WeightZeroPoint(f) - w_shift_;
-      const uint32_t sum = PackFilter(constants[0], f, zero_point, packed + weights_offset());
-      offsets[2 * filters_ + f] = constants.size() == 2 ? constants[1].as<uint32_t>()[f] : 0;
-      offsets[f] = 0 - x_zero_point_ * sum;
-      offsets[filters_ + f] = zero_point;
-      if (op_.requantization) multipliers[f] = op_.requantization->Multiplier(f);
+    PackTables(constants, packed);
+    const int64_t each = filters / groups_;
+    for (int64_t f = 0; f < filters; ++f) {
+      const int32_t zero_point = bytes_ ? op.WeightZeroPoint(f) - w_shift_ : 0;
+      const auto [start, step] = shape_.Place(each, finder_.words(), f % each);
+      std::byte* const to =
+          packed + tables_bytes() + (f / each * group_words_ + start) * kWordBytes;
+      uint32_t sum = 0;
+      int64_t run_start = 0;
+      for (int64_t at = 0; const int32_t difference : Differences(constants[0], f)) {
+        sum += difference;
+        const int32_t stored = difference + zero_point;
+        std::memcpy(to + at / kWordBytes * step * kWordBytes + at % kWordBytes, &stored,
+                    bytes_ ? 1 : 2);
+        if ((at += size_) - run_start == finder_.tap_bytes()) at = run_start += finder_.run_bytes();
+      }
+      At(packed, kZeroPoints)[f] = zero_point;
+      if (bytes_) At(packed, kOffsets)[f] = static_cast<int32_t>(0 - x_zero_point_ * sum);
     }
   }
 
-  // The input is uint8, and it and the output are channels-last.
-  void RunTile(const StepArguments& arguments, int64_t first_pixel, std::byte* scratch) const {
-    const std::byte* weights = arguments.packed + weights_offset();
-    const IntegerTile tile{
-        .runs = reinterpret_cast<const uint8_t**>(scratch + sums_bytes()),
-        .run_count = run_count_,
-        .run_bytes = run_bytes_,
-        .run_terms = run_terms_,
-        .patch_count = std::min(kTilePatches, arguments.rows * sample_pixels() - first_pixel),
-        .filters = filters_ / groups_,
-        .sums = reinterpret_cast<uint32_t*>(scratch)};
-    for (int64_t group = 0; group < groups_; ++group) {
-      FindRuns(arguments, first_pixel, tile.patch_count, group, scratch + sums_bytes());
-      if (depthwise_) {
-        MultiplyDepthwise(tile, reinterpret_cast<const int32_t*>(weights));
-      } else {
-        MultiplyPatches(
-            tile, reinterpret_cast<const int8_t*>(weights) + group * padded_filters() * terms());
-      }
-      FinishSums(tile, EpilogueFor(arguments, first_pixel, group * tile.filters));
-    }
+  // The input is uint8 or int16, as the kernel wants it.
+  void Run(const StepArguments& arguments, Threads threads) const {
+    const int64_t pixels = arguments.rows * finder_.sample_patches();
+    const int64_t each = filters / groups_;
+    const double cost = static_cast<double>(pixels) * filters * finder_.words();
+    const bool symmetric =
+        !bytes_ || std::ranges::all_of(op.w_zero_point, [&](int zero) { return zero == w_shift_; });
+    const Tiling tiling(pixels, most_, shape_.block_patches, DivideUp(each, kFiltersAtOnce),
+                        threads.For(cost));
+    tiling.Run(
+        threads, cost,
+        [&](int64_t pixel, int64_t count, int64_t panel, int64_t panels, int thread) {
+          std::byte* scratch = arguments.scratch + thread * scratch_bytes();
+          auto* sums = reinterpret_cast<int32_t*>(scratch + finder_.ScratchBytes(most_));
+          int32_t* patch_sums = symmetric ? nullptr : sums + most_ * kFiltersAtOnce;
+          Patches patches =
+              finder_.Find(arguments.inputs[0], arguments.rows, pixel, count, scratch);
+          for (int64_t group = 0; group < groups_; ++group, patches.offset += finder_.tap_bytes()) {
+            if (!symmetric) SumPatches(patches, patch_sums);
+            for (int64_t f = panel * kFiltersAtOnce; f < (panel + panels) * kFiltersAtOnce;
+                 f += kFiltersAtOnce) {
+              const int64_t some = std::min(kFiltersAtOnce, each - f);
+              const int64_t word = group * group_words_ + f * finder_.words();
+              MultiplyIntegers(patches, arguments.packed + tables_bytes() + word * kWordBytes, some,
+                               sums);
+              IntegerEpilogue epilogue = EpilogueAt(arguments, pixel, group * each + f);
+              epilogue.patch_sums = patch_sums;
+              FinishSums(sums, kFiltersAtOnce, count, some, epilogue);
+            }
+          }
+        });
   }
 
  private:
-  int64_t terms() const { return run_count_ * run_terms_; }
-  int64_t padded_filters() const { return RoundUp(filters_ / groups_, kFilterBlock); }
-  int64_t weights_offset() const { return RoundUp(4 * (4 * filters_ + kFilterBlock), kAlignment); }
-  int64_t sums_bytes() const { return kTilePatches * padded_filters() * 4; }
-  int64_t pointers_bytes() const { return kTilePatches * run_count_ * sizeof(void*); }
-
-  // Orders a filter's terms by tap and then channel. Returns the sum of (w - zero_point).
-  uint32_t PackFilter(const Tensor& weight, int64_t filter, int32_t zero_point,
-                      std::byte* packed) const {
-    const int64_t depth = weight.type.channels();
-    const int64_t count = weight.type.row_elements();
-    const int64_t within = filter % (filters_ / groups_);
-    const int64_t slot = filter / (filters_ / groups_) * padded_filters() + within;
-    uint32_t sum = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t index =
-          weight.type.format == Format::kChannelsLast ? i : i % depth * (count / depth) + i / depth;
-      const auto w = static_cast<int8_t>(weight.as<uint8_t>()[filter * count + index] - w_shift_);
-      sum += w - zero_point;
-      if (depthwise_) {
-        reinterpret_cast<int32_t*>(packed)[i * run_terms_ + filter] = w - zero_point;
-      } else {
-        const int64_t term = i / run_bytes_ * run_terms_ + i % run_bytes_;
-        reinterpret_cast<int8_t*>(packed)[(slot - slot % kFilterBlock) * terms() +
-                                          (term - term % kTermBlock) * kFilterBlock +
-                                          slot % kFilterBlock * kTermBlock + term % kTermBlock] = w;
+  void SumPatches(const Patches& patches, int32_t* sums) const {
+    for (int64_t p = 0; p < patches.count; ++p) {
+      uint32_t sum = 0;
+      for (int64_t run = 0; run < patches.run_count; ++run) {
+        const auto* bytes = reinterpret_cast<const uint8_t*>(patches.runs[run * patches.count + p] +
+                                                             patches.offset);
+        sum = std::accumulate(bytes, bytes + finder_.tap_bytes(), sum);
       }
-    }
-    return sum;
-  }
-
-  // Points at each run in the input. Only one that crosses the border is copied, or one whose last
-  // block of terms would read past the input's end.
-  void FindRuns(const StepArguments& arguments, int64_t first_pixel, int64_t count, int64_t group,
-                std::byte* scratch) const {
-    const auto [height, width] = geometry_;
-    const int64_t channels = channels_;
-    const int64_t run_taps = run_taps_;
-    const int64_t depth = channels / groups_;
-    const uint8_t* input = arguments.input_as<uint8_t>() + group * depth;
-    const int64_t last_safe =
-        arguments.rows * height.image * width.image * channels - group * depth - run_terms_;
-    auto** runs = reinterpret_cast<const uint8_t**>(scratch);
-    auto* const border = reinterpret_cast<uint8_t*>(scratch + pointers_bytes());
-    std::memset(border, x_zero_point_, run_terms_);
-    uint8_t* copy = border;
-
-    int64_t column = first_pixel % width.positions;
-    int64_t line = first_pixel / width.positions % height.positions;
-    int64_t sample = first_pixel / sample_pixels();
-    for (int64_t p = 0; p < RoundUp(count, kPatchBlock); ++p) {
-      const uint8_t** run = runs + p;
-      for (int64_t i = 0; i < height.kernel; ++i) {
-        const int64_t y = height.Start(line) + i * height.dilation;
-        const bool line_inside = p < count && y >= 0 && y < height.image;
-        for (int64_t j = 0; j < width.kernel; j += run_taps, run += kTilePatches) {
-          const int64_t x = width.Start(column) + j * width.dilation;
-          *run = border;
-          if (!line_inside || x + run_taps <= 0 || x >= width.image) continue;
-          const int64_t offset = ((sample * height.image + y) * width.image + x) * channels;
-          if (x >= 0 && x + run_taps <= width.image && offset <= last_safe) {
-            *run = input + offset;
-            continue;
-          }
-          const int64_t before = std::max<int64_t>(-x, 0);
-          const int64_t inside = std::min(run_taps, width.image - x) - before;
-          *run = copy += run_terms_;
-          std::memcpy(copy, border, run_terms_);
-          std::memcpy(copy + before * depth, input + (offset + before * channels), inside * depth);
-        }
-      }
-      if (++column < width.positions) continue;
-      column = 0;
-      if (++line < height.positions) continue;
-      line = 0;
-      ++sample;
+      sums[p] = static_cast<int32_t>(sum);
     }
   }
 
-  IntegerEpilogue EpilogueFor(const StepArguments& arguments, int64_t pixel, int64_t filter) const {
-    const uint32_t* offsets = reinterpret_cast<const uint32_t*>(arguments.packed) + filter;
-    return {.offsets = offsets,
-            .weight_zero_points = depthwise_ || symmetric_ ? nullptr : offsets + filters_,
-            .multipliers = reinterpret_cast<const float*>(offsets + 3 * filters_),
-            .biases = reinterpret_cast<const int32_t*>(offsets + 2 * filters_),
-            .dtype = output_dtype_,
-            .rounding = op_.requantization ? op_.requantization->rounding : Rounding{},
-            .zero_point = op_.requantization ? op_.requantization->y_zero_point : 0,
-            .output = arguments.output + (pixel * filters_ + filter) * SizeOf(output_dtype_),
-            .output_stride = filters_};
-  }
-
-  QuantizedConv2d op_;
-  Geometry geometry_;
-  DType output_dtype_;
-  int64_t channels_;
-  int64_t filters_;
-  bool depthwise_;  // One filter for each channel: summed across channels, as a single group.
-  int64_t groups_;
-  int64_t run_taps_;  // A row of the kernel if its bytes lie together, else 1.
-  int64_t run_count_;
-  int64_t run_bytes_;
-  int64_t run_terms_;
-  int32_t x_zero_point_;
-  int32_t w_shift_;
-  bool symmetric_;
+  const PanelShape shape_ = Panels();
+  const bool bytes_ = MultipliesBytes();
+  const int64_t size_ = bytes_ ? 1 : 2;
+  const int64_t groups_ = op.convolution.groups;
+  const int32_t x_zero_point_;
+  const int32_t w_shift_;
+  const PatchFinder finder_;
+  const int64_t group_words_;
+  const int64_t most_;
 };
 
-Step ToUnsignedStep(int64_t row_elements) {
-  return {[=](const StepArguments& arguments) {
-    std::transform(arguments.inputs[0], arguments.inputs[0] + arguments.rows * row_elements,
-                   arguments.output, [](std::byte value) { return value ^ std::byte{0x80}; });
-  }};
+// Works on bands of rows, so that the floats stay in the cache.
+class Depthwise : Layer {
+ public:
+  static bool Suits(const Layer& layer) {
+    const int64_t groups = layer.op.convolution.groups;
+    return groups == layer.input.channels() && groups == layer.filters &&
+           groups >= Panels().lanes &&
+           layer.geometry.height.kernel * layer.geometry.width.kernel * kLargestProduct < 1 << 24;
+  }
+
+  explicit Depthwise(const Layer& layer) : Layer(layer) {
+    const Axis& height = geometry.height;
+    const int64_t fitting = (192 << 10) / (line_ * kWordBytes);
+    band_ = std::clamp<int64_t>((fitting - height.span()) / height.stride + 1, 2, 16);
+    band_lines_ = std::min((band_ - 1) * height.stride + height.span(), height.image);
+  }
+
+  int64_t packed_bytes() const { return tables_bytes() + taps_ * filters * kWordBytes; }
+  int64_t scratch_bytes() const {
+    return RoundUp((band_lines_ * line_ + geometry.width.positions * filters) * kWordBytes,
+                   kAlignment);
+  }
+
+  void Pack(std::span<const Tensor> constants, std::byte* packed) const {
+    PackTables(constants, packed);
+    auto* weights = reinterpret_cast<float*>(packed + tables_bytes());
+    for (int64_t f = 0; f < filters; ++f) {
+      for (int64_t tap = 0; const int32_t w : Differences(constants[0], f))
+        weights[tap++ * filters + f] = w;
+    }
+  }
+
+  void Run(const StepArguments& arguments, Threads threads) const {
+    const int64_t bands = DivideUp(geometry.height.positions, band_);
+    const double cost = static_cast<double>(band_) * geometry.width.positions * filters * taps_;
+    threads.Split(arguments.rows * bands, cost, [&](int64_t begin, int64_t end, int thread) {
+      auto* floats = reinterpret_cast<float*>(arguments.scratch + thread * scratch_bytes());
+      for (int64_t i = begin; i < end; ++i)
+        RunBand(arguments, i / bands, i % bands * band_, floats);
+    });
+  }
+
+ private:
+  void RunBand(const StepArguments& arguments, int64_t sample, int64_t first, float* floats) const {
+    const auto& [height, width] = geometry;
+    const int64_t count = std::min(band_, height.positions - first);
+    const int64_t top = std::clamp<int64_t>(height.Start(first), 0, height.image);
+    const int64_t bottom =
+        std::clamp(height.Start(first + count - 1) + height.span(), top, height.image);
+    Centre(input.dtype, arguments.inputs[0] + (sample * height.image + top) * line_,
+           (bottom - top) * line_, op.x_zero_point, floats);
+    Geometry band = geometry;
+    band.height.image = bottom - top;
+    band.height.before += top;
+    float* sums = floats + band_lines_ * line_;
+    const auto* weights = reinterpret_cast<const float*>(arguments.packed + tables_bytes());
+    const auto* zeros = reinterpret_cast<const float*>(At(arguments.packed, kOffsets));
+    for (int64_t y = first; y < first + count; ++y) {
+      ConvolveRow(band, filters, floats, y, weights, {zeros, nullptr, sums, filters});
+      FinishSums(sums, filters, width.positions, filters,
+                 EpilogueAt(arguments, (sample * height.positions + y) * width.positions, 0));
+    }
+  }
+
+  const int64_t line_ = geometry.width.image * filters;
+  const int64_t taps_ = geometry.height.kernel * geometry.width.kernel;
+  int64_t band_;        // rows of the output
+  int64_t band_lines_;  // the most that those read
+};
+
+template <typename Way>
+Step StepOf(Way made, Threads threads) {
+  const auto way = std::make_shared<const Way>(std::move(made));
+  return {
+      [=](const StepArguments& arguments) { way->Run(arguments, threads); },
+      threads.limit * way->scratch_bytes(),
+      {way->packed_bytes(), std::to_string(Panels().filters), std::bind_front(&Way::Pack, way)}};
+}
+
+// Adds what gives Product its input.
+void AddFactors(StepChain& chain, const TensorType& input, int32_t zero_point, Threads threads) {
+  const int64_t row = input.row_elements();
+  if (!MultipliesBytes()) {
+    const auto run = [=, dtype = input.dtype](const StepArguments& arguments) {
+      threads.Split(arguments.rows * row, 2, [&](int64_t begin, int64_t end, int) {
+        Centre(dtype, arguments.inputs[0] + begin, end - begin, zero_point,
+               arguments.output_as<int16_t>() + begin);
+      });
+    };
+    chain.Add({run}, 2 * input.bytes());
+  } else if (input.dtype == DType::kInt8) {
+    const auto run = [=](const StepArguments& arguments) {
+      std::transform(arguments.inputs[0], arguments.inputs[0] + arguments.rows * row,
+                     arguments.output, [](std::byte value) { return value ^ std::byte{0x80}; });
+    };
+    chain.Add({run}, input.bytes());
+  }
 }
 
 }  // namespace
 
 Step Prepare(const QuantizedConv2d& op, Operands operands, const TensorType& output,
              Threads threads) {
-  const auto convolution = std::make_shared<const QuantizedConvolution>(op, operands, output);
-  Step step{.scratch_bytes = threads.limit * convolution->scratch_bytes()};
-  step.packing = {.bytes = convolution->packed_bytes(),
-                  .pack = [=](std::span<const Tensor> constants, std::byte* packed) {
-                    convolution->Pack(constants, packed);
-                  }};
-  step.run = [=](const StepArguments& arguments) {
-    threads.Split(DivideUp(arguments.rows * convolution->sample_pixels(), kTilePatches),
-                  convolution->tile_multiply_adds(), [&](int64_t begin, int64_t end, int thread) {
-                    std::byte* scratch = arguments.scratch + thread * convolution->scratch_bytes();
-                    for (int64_t tile = begin; tile < end; ++tile) {
-                      convolution->RunTile(arguments, tile * kTilePatches, scratch);
-                    }
-                  });
-  };
-
   const TensorType& input = operands[0];
+  const Layer layer(op, operands, output);
   StepChain chain;
   AddConversion(chain, input, input.With(Format::kChannelsLast), threads);
-  if (input.dtype == DType::kInt8) chain.Add(ToUnsignedStep(input.row_elements()), input.bytes());
-  chain.Add(std::move(step), output.bytes());
+  if (Depthwise::Suits(layer)) {
+    chain.Add(StepOf(Depthwise(layer), threads), output.bytes());
+  } else {
+    AddFactors(chain, input, op.x_zero_point, threads);
+    chain.Add(StepOf(Product(layer, operands[1]), threads), output.bytes());
+  }
   AddConversion(chain, output.With(Format::kChannelsLast), output, threads);
   return std::move(chain).Build();
 }

@@ -7,45 +7,79 @@
 
 using FloatTag = hn::ScalableTag<float>;
 using FloatVector = hn::Vec<FloatTag>;
-using Condition = hn::Mask<FloatTag>;
 
-// NOLINTBEGIN(google-explicit-constructor): formulas mix floats and vectors freely.
+// A formula is one long chain of dependent instructions, so a Real is several vectors whose chains
+// run side by side.
+constexpr int kChains = 4;
+constexpr auto kVectorLanes = static_cast<int64_t>(hn::MaxLanes(FloatTag()));
+
+// NOLINTBEGIN(google-explicit-constructor,*-c-arrays): formulas mix floats and vectors freely.
 struct Real {
-  HWY_INLINE Real(float scalar) : lanes(hn::Set(FloatTag(), scalar)) {}
-  HWY_INLINE Real(FloatVector vector) : lanes(vector) {}
-  FloatVector lanes;
+  Real() = default;
+  HWY_INLINE Real(float scalar) {
+    for (FloatVector& part : parts) part = hn::Set(FloatTag(), scalar);
+  }
+  FloatVector parts[kChains];
 };
-// NOLINTEND(google-explicit-constructor)
+struct Condition {
+  hn::Mask<FloatTag> parts[kChains];
+};
+// NOLINTEND(google-explicit-constructor,*-c-arrays)
 
-HWY_INLINE Real operator-(Real x) { return hn::Neg(x.lanes); }
-HWY_INLINE Real operator+(Real a, Real b) { return hn::Add(a.lanes, b.lanes); }
-HWY_INLINE Real operator-(Real a, Real b) { return hn::Sub(a.lanes, b.lanes); }
-HWY_INLINE Real operator*(Real a, Real b) { return hn::Mul(a.lanes, b.lanes); }
-HWY_INLINE Real operator/(Real a, Real b) { return hn::Div(a.lanes, b.lanes); }
-HWY_INLINE Condition operator<(Real a, Real b) { return hn::Lt(a.lanes, b.lanes); }
-HWY_INLINE Condition operator>(Real a, Real b) { return hn::Gt(a.lanes, b.lanes); }
-HWY_INLINE Condition operator>=(Real a, Real b) { return hn::Ge(a.lanes, b.lanes); }
-HWY_INLINE Condition operator==(Real a, Real b) { return hn::Eq(a.lanes, b.lanes); }
+// Applies `function` to each vector of its operands in turn.
+template <typename Result = Real, typename Function, typename... Operands>
+HWY_INLINE Result Each(const Function& function, const Operands&... operands) {
+  Result result;
+#pragma GCC unroll 4
+  for (int i = 0; i < kChains; ++i) result.parts[i] = function(operands.parts[i]...);
+  return result;
+}
+#ifndef CONVSERVE_VECTOR
+#define CONVSERVE_VECTOR(name) [](auto... vectors) HWY_ATTR { return hn::name(vectors...); }
+#endif
+
+HWY_INLINE Real operator-(Real x) { return Each(CONVSERVE_VECTOR(Neg), x); }
+HWY_INLINE Real operator+(Real a, Real b) { return Each(CONVSERVE_VECTOR(Add), a, b); }
+HWY_INLINE Real operator-(Real a, Real b) { return Each(CONVSERVE_VECTOR(Sub), a, b); }
+HWY_INLINE Real operator*(Real a, Real b) { return Each(CONVSERVE_VECTOR(Mul), a, b); }
+HWY_INLINE Real operator/(Real a, Real b) { return Each(CONVSERVE_VECTOR(Div), a, b); }
+HWY_INLINE Condition operator<(Real a, Real b) {
+  return Each<Condition>(CONVSERVE_VECTOR(Lt), a, b);
+}
+HWY_INLINE Condition operator>(Real a, Real b) {
+  return Each<Condition>(CONVSERVE_VECTOR(Gt), a, b);
+}
+HWY_INLINE Condition operator>=(Real a, Real b) {
+  return Each<Condition>(CONVSERVE_VECTOR(Ge), a, b);
+}
+HWY_INLINE Condition operator==(Real a, Real b) {
+  return Each<Condition>(CONVSERVE_VECTOR(Eq), a, b);
+}
 
 HWY_INLINE Real Select(Condition condition, Real then, Real otherwise) {
-  return hn::IfThenElse(condition, then.lanes, otherwise.lanes);
+  return Each(CONVSERVE_VECTOR(IfThenElse), condition, then, otherwise);
 }
-HWY_INLINE Real Abs(Real x) { return hn::Abs(x.lanes); }
+HWY_INLINE Real Abs(Real x) { return Each(CONVSERVE_VECTOR(Abs), x); }
+HWY_INLINE Real MulAdd(Real a, Real b, Real c) { return Each(CONVSERVE_VECTOR(MulAdd), a, b, c); }
 
 #if HWY_TARGET == HWY_SCALAR
 // Highway's scalar versions are approximations that mishandle infinities.
-HWY_INLINE Real Sqrt(Real x) { return std::sqrt(hn::GetLane(x.lanes)); }
-HWY_INLINE Real RoundToEven(Real x) { return std::rint(hn::GetLane(x.lanes)); }
+HWY_INLINE Real Sqrt(Real x) {
+  return Each([](FloatVector v) { return FloatVector(std::sqrt(v.raw)); }, x);
+}
+HWY_INLINE Real RoundToEven(Real x) {
+  return Each([](FloatVector v) { return FloatVector(std::rint(v.raw)); }, x);
+}
 #else
-HWY_INLINE Real Sqrt(Real x) { return hn::Sqrt(x.lanes); }
-HWY_INLINE Real RoundToEven(Real x) { return hn::Round(x.lanes); }
+HWY_INLINE Real Sqrt(Real x) { return Each(CONVSERVE_VECTOR(Sqrt), x); }
+HWY_INLINE Real RoundToEven(Real x) { return Each(CONVSERVE_VECTOR(Round), x); }
 #endif
 
 // The coefficients run from the highest power down.
 template <typename... Lower>
 HWY_INLINE Real Polynomial(Real x, float highest, Lower... lower) {
   Real sum = highest;
-  ((sum = hn::MulAdd(sum.lanes, x.lanes, Real(lower).lanes)), ...);
+  ((sum = MulAdd(sum, x, lower)), ...);
   return sum;
 }
 
@@ -57,7 +91,8 @@ HWY_INLINE Real Expm1NearZero(Real r) {
 HWY_INLINE Real Exp(Real x) {
   // Past these bounds the result is 0 or infinite anyway.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
-  x = hn::Max(Real(-105.0F).lanes, hn::Min(Real(89.0F).lanes, x.lanes));  // NaN, second, passes.
+  x = Each(CONVSERVE_VECTOR(Min), Real(89.0F), x);  // NaN, second, passes.
+  x = Each(CONVSERVE_VECTOR(Max), Real(-105.0F), x);
 #else
   x = Select(x < -105.0F, -105.0F, Select(x > 89.0F, 89.0F, x));
 #endif
@@ -70,16 +105,22 @@ HWY_INLINE Real Exp(Real x) {
   const Real r = x - n * 0.693359375F + n * 2.12194440e-4F;
 
 #if HWY_TARGET <= HWY_AVX3
-  return FloatVector{_mm512_maskz_scalef_ps(-1, (Expm1NearZero(r) + 1.0F).lanes.raw, n.lanes.raw)};
+  const auto scale = [](FloatVector value, FloatVector power) HWY_ATTR {
+    return FloatVector{_mm512_maskz_scalef_ps(-1, value.raw, power.raw)};
+  };
+  return Each(scale, Expm1NearZero(r) + 1.0F, n);
 #else
   // 2^n comes in two factors, so that subnormal and infinite results need no case of their own.
-  const hn::RebindToUnsigned<FloatTag> bits;
-  const auto biased = hn::Sub(hn::BitCast(bits, shifted.lanes),
-                              hn::Set(bits, BitCast<uint32_t>(kRounder) - 2 * 127));
-  const auto half = hn::ShiftRight<1>(biased);
-  const Real first = hn::BitCast(FloatTag(), hn::ShiftLeft<23>(half));
-  const Real second = hn::BitCast(FloatTag(), hn::ShiftLeft<23>(hn::Sub(biased, half)));
-  return (Expm1NearZero(r) * first + first) * second;
+  const auto scale = [](FloatVector less_one, FloatVector rounded) HWY_ATTR {
+    const hn::RebindToUnsigned<FloatTag> bits;
+    const auto biased =
+        hn::Sub(hn::BitCast(bits, rounded), hn::Set(bits, BitCast<uint32_t>(kRounder) - 2 * 127));
+    const auto half = hn::ShiftRight<1>(biased);
+    const FloatVector first = hn::BitCast(FloatTag(), hn::ShiftLeft<23>(half));
+    const FloatVector second = hn::BitCast(FloatTag(), hn::ShiftLeft<23>(hn::Sub(biased, half)));
+    return hn::Mul(hn::MulAdd(less_one, first, first), second);
+  };
+  return Each(scale, Expm1NearZero(r), shifted);
 #endif
 }
 

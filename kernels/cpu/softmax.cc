@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/cpu/formulas.h"
+#include "kernels/cpu/lines.h"
 #include "kernels/cpu/steps.h"
 
 namespace convserve::cpu {
@@ -31,22 +32,37 @@ void SoftmaxLines(const float* x, int64_t lines, int64_t size, int64_t stride, f
   each([&](int64_t line, int64_t i) { y[i] /= static_cast<float>(sums[line]); });
 }
 
+// `lines` that lie end to end. They go a few at a time, so that short ones fill the vectors.
+void SoftmaxDense(const float* x, int64_t lines, int64_t size, float* y) {
+  const int64_t each = DivideUp(1024, size) * size;
+  for (int64_t first = 0; first < lines * size; first += each) {
+    const int64_t last = std::min(first + each, lines * size);
+    for (int64_t i = first; i < last; i += size) SubtractGreatest(x + i, size, y + i);
+    Forward({ActivationKind::kExp}, y + first, last - first, y + first);
+    for (int64_t i = first; i < last; i += size) DivideBySum(y + i, size);
+  }
+}
+
 }  // namespace
 
 Step Prepare(const Softmax& op, Operands operands, const TensorType& output, Threads threads) {
   const auto run = [=, split = AxisSplit(output, op.axis)](const StepArguments& arguments) {
     const int64_t groups = DivideUp(split.inner, kLinesAtOnce);
     const int64_t group_bytes = split.size * split.inner / groups * sizeof(float);
-    threads.Split(split.Outer(arguments.rows) * groups, group_bytes,
-                  [&](int64_t begin, int64_t end, int) {
-                    for (int64_t task = begin; task < end; ++task) {
-                      const int64_t first = task % groups * kLinesAtOnce;
-                      const int64_t start = task / groups * split.size * split.inner + first;
-                      SoftmaxLines(arguments.input_as<float>() + start,
-                                   std::min(kLinesAtOnce, split.inner - first), split.size,
-                                   split.inner, arguments.output_as<float>() + start);
-                    }
-                  });
+    threads.Split(
+        split.Outer(arguments.rows) * groups, group_bytes, [&](int64_t begin, int64_t end, int) {
+          if (split.inner == 1) {
+            return SoftmaxDense(arguments.input_as<float>() + begin * split.size, end - begin,
+                                split.size, arguments.output_as<float>() + begin * split.size);
+          }
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t first = task % groups * kLinesAtOnce;
+            const int64_t start = task / groups * split.size * split.inner + first;
+            SoftmaxLines(arguments.input_as<float>() + start,
+                         std::min(kLinesAtOnce, split.inner - first), split.size, split.inner,
+                         arguments.output_as<float>() + start);
+          }
+        });
   };
   return InFloat32({run}, operands[0], output, threads);
 }

@@ -13,7 +13,7 @@ struct Conv2d {
   Convolution convolution;
   ActivationFunction activation;
   bool tf32 = false;  // Permits TF32 products for float32. A back end may ignore it.
-  // Permits rounding the sum before the activation as well, and a relu that loses NaN.
+  // Permits Winograd, rounding the sum before the activation as well, and a relu that loses NaN.
   bool relaxed = false;
 
   Signature Infer(Operands operands) const;

@@ -13,7 +13,7 @@ add_library(convserve_op_suite OBJECT
   runtime/runner_test.cc)
 target_link_libraries(convserve_op_suite PUBLIC convserve_test_support)
 
-add_executable(ops_cpu_test cpu/cpu_main.cc cpu/cpu_test.cc)
+add_executable(ops_cpu_test cpu/convolution_test.cc cpu/cpu_main.cc cpu/cpu_test.cc)
 target_link_libraries(ops_cpu_test PRIVATE convserve_op_suite convserve_cpu hwy::hwy)
 
 add_test(NAME ops_cpu_1_thread_each_target COMMAND ops_cpu_test --gtest_brief=1 1 each-target)

@@ -37,7 +37,7 @@ GraphPointer Optimise(const Graph& graph);
 // How much exactness a model may trade for speed.
 enum class Precision {
   kExact,    // none: every op keeps its documented bound
-  kFast,     // TF32, a second rounding in fused steps, and a fused relu that loses NaN
+  kFast,     // TF32, Winograd, a second rounding in fused steps, and a fused relu that loses NaN
   kFloat16,  // the same, and float32 between the inputs and the outputs becomes float16
 };
 inline constexpr std::array<std::string_view, 3> kPrecisionNames = {"exact", "fast", "float16"};
