@@ -27,8 +27,10 @@ def main() -> None:
     add_server_argument(parser)
     parser.add_argument("--only", default="", help='a regular expression for "GROUP: ROW"')
     parser.add_argument("--seconds", type=float, default=0.15, help="for each side of an op's row")
+    parser.add_argument("--threads", type=int, nargs="+", help="by default, one and all")
     parser.add_argument("--triton", type=Path, help="a Python that has nvidia-pytriton")
-    parser.add_argument("--write", action="store_true", help="update the page and the chart")
+    parser.add_argument("--models", type=Path, help="a folder that keeps the exported networks")
+    parser.add_argument("--write", action="store_true", help="update the pages and the chart")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # PyTorch's, about its exporter and its tracer.
     cores = len(os.sched_getaffinity(0))
@@ -44,13 +46,12 @@ def main() -> None:
             print(f"[{threads}] {r.group}: {r.name}: {r.ours * 1e3:.3f} ms, {beside}", flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
-        models = Path(folder)
-        network_cases.export(models, options.only)
-        for threads in sorted({1, cores}):
+        models = options.models or Path(folder)
+        needed = network_cases.export(models, options.only)
+        serve = [f"--models={models}", f"--load-model={','.join(needed)}"] if needed else []
+        for threads in options.threads or sorted({1, cores}):
             peers.set_up(threads)
-            target = Target(
-                options.server, "--device=cpu", f"--threads={threads}", f"--models={models}"
-            )
+            target = Target(options.server, "--device=cpu", f"--threads={threads}", *serve)
             with target, convserve.Client(target.address) as client:
                 run(OpCases(client, threads), threads, options.seconds)
                 run(network_cases.cases(client, threads, models), threads, 6 * options.seconds)
@@ -61,8 +62,7 @@ def main() -> None:
 
     print(f"\n{report.summary(results)}")
     if options.write:
-        report.update_page(DOCS / "performance.md", results)
-        report.draw_chart(DOCS / "performance.svg", results)
+        report.write_pages(DOCS, results)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def measure(case: Case, threads: int, seconds: float) -> Result:
     """Each timer's median, over rounds that give it `seconds` in all, or one run each if 0."""
     group, name, prepare = case
     ours, theirs = prepare()
-    timers = [ours, *(timer for ways in theirs.values() for timer in ways)]
+    timers = list(dict.fromkeys([ours, *(timer for ways in theirs.values() for timer in ways)]))
     samples: dict[Timer, list[float]] = {timer: [] for timer in timers}
     for _ in range(ROUNDS):
         for timer in timers:

@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import itertools
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +54,12 @@ class _Calibration:
         return next(({"input": picture[None]} for picture in self._pictures), None)
 
 
-def _quantize(source: Path) -> None:
+def quantize(source: Path, forms: Iterable[str] = ("QDQ", "QOperator")) -> None:
     # A detector's heads join pixels to probabilities, which one scale would round to 0 or 1.
     names = [node.name for node in onnx.load(source).graph.node]
     heads = list(itertools.dropwhile(lambda name: not name.startswith("/heads."), names))
-    for form, dtype in ("QDQ", "QInt8"), ("QOperator", "QUInt8"):
+    for form in forms:
+        dtype = "QInt8" if form == "QDQ" else "QUInt8"
         if not (path := source.with_stem(f"{source.stem}-{form}")).exists():
             quantization.quantize_static(
                 source,
@@ -97,4 +99,4 @@ def export(folder: Path, arguments: argparse.Namespace) -> None:
                 _export(network, path, exporter == "dynamo", opset, axes)
             # ONNX Runtime cannot turn saturation off in a file whose equal weights dynamo merged.
             if name in QUANTIZED and path.stem == f"{name}-torchscript-fixed":
-                _quantize(path)
+                quantize(path)

@@ -65,6 +65,17 @@ def computing(call: Callable[..., Array]) -> Timer:
     return timer
 
 
+def cold(work: Callable[[], object]) -> Timer:
+    """A request's tensors are in no cache of the core that computes, so the peer's leave theirs."""
+    sweep, timer = torch.zeros(1 << 20), timed(work)
+
+    def after_sweep() -> float:
+        sweep.add_(1)
+        return timer()
+
+    return after_sweep
+
+
 class OpCases:
     """Each method checks that the outputs agree, and returns the timers."""
 
@@ -109,7 +120,7 @@ class OpCases:
         ours = functools.partial(self._client.unfold, x, kernel, 1, padding, stride)
         theirs = functools.partial(functional.unfold, to_torch(x), kernel, 1, padding, stride)
         agree(name, ours(), theirs(), 0)
-        return computing(ours), {"PyTorch": [timed(theirs)], **self._copies(ours())}
+        return computing(ours), {"PyTorch": [cold(theirs)], **self._copies(ours())}
 
     def _activation(self, name: str, dtype: str) -> Timers:
         x = np.abs(data(IMAGE, dtype)) if name == "sqrt" else data(IMAGE, dtype)
@@ -117,13 +128,13 @@ class OpCases:
         function = getattr(functional, name, None) or getattr(torch, name)
         theirs = functools.partial(function, to_torch(x))
         agree(name, ours(), theirs(), TOLERANCE[dtype])
-        return computing(ours), {"PyTorch": [timed(theirs)]}
+        return computing(ours), {"PyTorch": [cold(theirs)]}
 
     def _pad(self, x: Array) -> Timers:
         ours = functools.partial(self._client.pad, x, top=1, left=1, bottom=1, right=1)
         theirs = functools.partial(functional.pad, to_torch(x), (1, 1, 1, 1))
         agree("pad", ours(), theirs(), 0)
-        return computing(ours), {"PyTorch": [timed(theirs)], **self._copies(ours())}
+        return computing(ours), {"PyTorch": [cold(theirs)], **self._copies(ours())}
 
     def _clone(self, shape: tuple[int, ...], dtype: str, layout: str) -> Timers:
         x = data(shape, dtype, layout)
@@ -132,7 +143,7 @@ class OpCases:
         wanted = torch.channels_last if layout == "contiguous" else torch.contiguous_format
         theirs = functools.partial(to_torch(x).contiguous, memory_format=wanted)
         agree("clone", ours(), theirs(), 0)
-        return computing(ours), {"PyTorch": [timed(theirs)], **self._copies(x)}
+        return computing(ours), {"PyTorch": [cold(theirs)], **self._copies(x)}
 
     def _our_conv2d(self, name: str, dtype: str, layout: str) -> tuple[Any, list[Array]]:
         shape, filters, kernel, stride, padding, groups = CONVOLUTIONS[name]

@@ -1,12 +1,14 @@
-"""PyTorch and ONNX Runtime, each at its best."""
+"""PyTorch, ONNX Runtime and OpenVINO, each at its best."""
 
 import ctypes
+import functools
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 import onnxruntime
+import openvino
 import torch
 from numpy.typing import NDArray
 
@@ -32,9 +34,24 @@ def to_torch(array: Array) -> Any:
 def session(model: bytes | Path, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 3
     # Its threads spin within a run, but then leave the cores to whoever is timed next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Or its int8 saturates without VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def openvino_call(model: Path, threads: int) -> Any:
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_HYPER_THREADING": True,
+        "ENABLE_CPU_PINNING": False,
+    }
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return functools.partial(request.infer, share_inputs=True, share_outputs=True)
 
 
 def agree(name: str, ours: Array, theirs: Any, tolerance: float) -> None:

@@ -1,30 +1,36 @@
-"""Results as the tables and the chart of docs/performance.md."""
+"""Results as the chart and the first table of docs/performance.md, and as docs/results.md."""
 
 import collections
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import matplotlib.figure
 
 from contest import Result, geometric_mean
 
-# The groups and peers that the chart shows, at one thread where there is a choice.
-CHARTED = {
-    ("unfold, float32", "PyTorch"): "unfold, float32",
-    ("unfold, float16", "PyTorch"): "unfold, float16",
-    ("costly activations, float32", "PyTorch"): "gelu, silu, mish, tanh, softplus, elu",
-    ("other activations, float32", "PyTorch"): "15 other activations",
-    ("conv2d, float32", "PyTorch"): "conv2d, float32",
-    ("conv2d, bfloat16", "PyTorch"): "conv2d, bfloat16",
-    ("quantized conv2d", "ONNX Runtime"): "quantized conv2d",
-    ("networks", "PyTorch"): "4 networks, whole call",
-    ("networks", "ONNX Runtime"): "4 networks, whole call",
-    ("32 callers' convolutions", "Python and PyTorch"): "32 callers' convolutions",
-    ("small model, throughput", "Triton"): "small model, calls a second",
+# The groups and peers of the chart and the first table.
+HEADLINES = {
+    ("dense networks, fast", "the faster runtime"): "ResNets, U-Net and YOLO, under fast",
+    ("dense networks", "the faster runtime"): "The same, exact",
+    ("mobile networks", "the faster runtime"): "MobileNets, EfficientNet and ConvNeXt",
+    ("transformers", "the faster runtime"): "ViT-S and DINOv2",
+    ("int8 networks", "ONNX Runtime"): "int8 ResNet-50 and MobileNetV2",
+    ("conv2d, float32", "PyTorch"): "A lone conv2d",
+    ("unfold, float32", "PyTorch"): "A lone unfold",
+    ("small model, throughput", "Triton"): "A small model, 32 calls in flight",
 }
-# The other peers, such as a copy, are limits to approach: a ratio under 1 there is no lost row.
-RIVALS = {"PyTorch", "ONNX Runtime", "Triton", "Python and PyTorch", "--max-batch 1"}
+RESULTS = """# Every measured row
+
+`bench/compare.py --write` generates this page. [Performance](performance.md) has the method.
+Each ratio is the peer's time over ours.
+
+## By group
+
+{}
+## By row
+
+{}"""
 
 
 def ratios(results: Iterable[Result]) -> dict[tuple[str, str], dict[int, dict[str, float]]]:
@@ -42,10 +48,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
-def summary(results: Sequence[Result]) -> str:
+def summary(results: Sequence[Result], labels: Mapping[tuple[str, str], str] | None = None) -> str:
+    """Of the groups that have labels, or of all."""
     counts = sorted({result.threads for result in results})
     rows = []
-    for (group, peer), by_threads in ratios(results).items():
+    measured = ratios(results)
+    for group, peer in [key for key in labels or measured if key in measured]:
+        by_threads = measured[group, peer]
         means = [
             f"{geometric_mean(by_threads[n].values()):.2f}" if n in by_threads else ""
             for n in counts
@@ -53,38 +62,39 @@ def summary(results: Sequence[Result]) -> str:
         worst, name, threads = min(
             (r, name, n) for n, row in by_threads.items() for name, r in row.items()
         )
-        rows.append([group, peer, *means, f"{worst:.2f}: {name} ({threads})"])
+        rows.append(
+            [
+                labels[group, peer] if labels else group,
+                peer,
+                *means,
+                f"{worst:.2f}: {name} ({threads})",
+            ]
+        )
     columns = [f"{n} thread{'s' * (n > 1)}" for n in counts]
     return table(["Work", "Beside", *columns, "Worst row (threads)"], rows)
 
 
-def losses(results: Sequence[Result]) -> str:
+def every_row(results: Sequence[Result]) -> str:
     rows = [
-        [group, peer, threads, "; ".join(f"{name} {r:.2f}" for name, r in row.items() if r < 1)]
-        for (group, peer), by_threads in ratios(results).items()
-        for threads, row in by_threads.items()
-        if peer in RIVALS and min(row.values()) < 1
+        [
+            r.group,
+            r.name,
+            r.threads,
+            f"{r.ours * 1e3:.3g}",
+            ", ".join(f"{seconds / r.ours:.2f} {peer}" for peer, seconds in r.peers.items()),
+        ]
+        for r in sorted(results, key=lambda r: r.group)
     ]
-    return table(["Work", "Beside", "Threads", "Rows under 1"], rows)
+    return table(["Group", "Row", "Threads", "Our milliseconds", "Ratios"], rows)
 
 
-def times(results: Sequence[Result]) -> str:
-    """In milliseconds, for the work whose absolute time a user plans by."""
-    rows = [
-        [f"{r.group}: {r.name}", r.threads, f"{r.ours * 1e3:.3g}"]
-        for r in results
-        if r.group == "networks" or r.group.startswith(("relu on", "32 callers", "small model"))
-    ]
-    return table(["Work", "Threads", "Our milliseconds"], rows)
-
-
-def update_page(page: Path, results: Sequence[Result]) -> None:
-    """Replaces the table after each `<!-- NAME -->`."""
-    text = page.read_text()
-    for make in (summary, losses, times):
-        marker = f"<!-- {make.__name__} -->\n"
-        text = re.sub(marker + r"(\|.*\n)*", marker + make(results), text)
-    page.write_text(text)
+def write_pages(docs: Path, results: Sequence[Result]) -> None:
+    page, marker = docs / "performance.md", "<!-- summary -->\n"
+    page.write_text(
+        re.sub(marker + r"(\|.*\n)*", marker + summary(results, HEADLINES), page.read_text())
+    )
+    (docs / "results.md").write_text(RESULTS.format(summary(results), every_row(results)))
+    draw_chart(docs / "performance.svg", results)
 
 
 def draw_chart(path: Path, results: Sequence[Result]) -> None:
@@ -92,7 +102,7 @@ def draw_chart(path: Path, results: Sequence[Result]) -> None:
     measured = ratios(results)
     bars = {
         f"{label}  /  {peer}": geometric_mean(by_threads[min(by_threads)].values())
-        for (group, peer), label in CHARTED.items()
+        for (group, peer), label in HEADLINES.items()
         if (by_threads := measured.get((group, peer)))
     }
     figure = matplotlib.figure.Figure(figsize=(8.5, 0.3 * len(bars) + 1.1), layout="constrained")
@@ -101,7 +111,7 @@ def draw_chart(path: Path, results: Sequence[Result]) -> None:
     drawn = axes.barh(list(bars), [ratio - 1 for ratio in bars.values()], left=1, color=colours)
     axes.bar_label(drawn, [f"{ratio:.2f}" for ratio in bars.values()], padding=3)
     axes.set_xscale("log")
-    axes.set_xticks([0.5, 1, 2, 5, 10], ["0.5", "1", "2", "5", "10"])
+    axes.set_xticks([0.5, 1, 2, 5], ["0.5", "1", "2", "5"])
     axes.set_xlim(0.45, max(bars.values()) * 1.5)
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)

@@ -1,79 +1,57 @@
 """Compares HTTP, a stream and shared memory with unary gRPC, on a model that only negates.
 
-Each request is serialized once, and replies are not parsed, to leave the cores to the server.
+gRPC's load comes from C++. HTTP's comes from Python threads, which send bytes that are made once.
 """
 
 import argparse
-import functools
 import json
 import os
 import socket
 import statistics
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import grpc
 import onnx
-from google.protobuf import descriptor_pool, message_factory
-from grpc_reflection.v1alpha import proto_reflection_descriptor_database as reflection
 
+from protocol import SERVICE, Messages, repeat
 from target import Target, add_server_argument, connect, require
 
 MODEL = """<ir_version: 10, opset_import: ["": 18]>
 graph (float[1,C] x) => (float[1,C] y) { y = Neg(x) }"""
-SERVICE = "/inference.GRPCInferenceService/"
-Load = Callable[[int], None]
-"""Makes this many calls."""
 
 
 class Loads:
+    """Each way gives the seconds for a call."""
+
     def __init__(self, target: Target, channel: grpc.Channel, size: int, in_flight: int) -> None:
         self._target, self._channel, self._size, self._in_flight = target, channel, size, in_flight
-        database = reflection.ProtoReflectionDescriptorDatabase(channel)
-        self._pool = descriptor_pool.DescriptorPool(database)
+        self._messages = Messages(channel)
         self._input = {"name": "x", "datatype": "FP32", "shape": [1, size // 4]}
         self._request = self._infer(inputs=[self._input], raw_input_contents=[bytes(size)])
 
-    def _message(self, kind: str, **fields: object) -> bytes:
-        descriptor = self._pool.FindMessageTypeByName(f"inference.{kind}Request")
-        return bytes(message_factory.GetMessageClass(descriptor)(**fields).SerializeToString())
-
     def _infer(self, **fields: object) -> bytes:
-        return self._message("ModelInfer", model_name="m", **fields)
+        return self._messages.request("ModelInfer", model_name="m", **fields)
 
-    def _spread(self, calls: int, work: Load) -> None:
-        with ThreadPoolExecutor(self._in_flight) as pool:
-            list(pool.map(work, [calls // self._in_flight] * self._in_flight))
+    def _call(self, method: str, **fields: object) -> None:
+        call: Any = self._channel.unary_unary(SERVICE + method)
+        call(self._messages.request(method, **fields))
 
-    def _call(self, method: str, request: bytes, calls: int) -> None:
-        call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
-            SERVICE + method
-        )
-        for _ in range(calls):
-            call(request)
+    def _repeat(self, method: str, request: bytes, reply_bytes: int) -> float:
+        figures = repeat(self._target.address, SERVICE + method, [request], self._in_flight)
+        require(figures.least_reply_bytes > reply_bytes, "a call failed")
+        return figures.seconds_each
 
-    def unary(self, calls: int) -> None:
-        self._spread(calls, functools.partial(self._call, "ModelInfer", self._request))
+    def unary(self) -> float:
+        return self._repeat("ModelInfer", self._request, self._size)
 
-    def stream(self, calls: int) -> None:
-        room = threading.Semaphore(self._in_flight)
+    def stream(self) -> float:
+        return self._repeat("ModelStreamInfer", self._request, self._size)
 
-        def requests() -> Iterator[bytes]:
-            for _ in range(calls):
-                room.acquire()
-                yield self._request
-
-        call: grpc.StreamStreamMultiCallable[bytes, bytes]
-        call = self._channel.stream_stream(SERVICE + "ModelStreamInfer")
-        for reply in call(requests()):
-            require(len(reply) > self._size, f"a call failed: {reply!r}")
-            room.release()
-
-    def http(self, calls: int) -> None:
+    def http(self) -> float:
         given = self._input | {"parameters": {"binary_data_size": self._size}}
         text = json.dumps({"inputs": [given], "parameters": {"binary_data_output": True}})
         request = (
@@ -81,29 +59,32 @@ class Loads:
             f"Inference-Header-Content-Length: {len(text)}\r\n\r\n{text}"
         ).encode() + bytes(self._size)
         host, port = self._target.http_address.split(":")
+        start = time.perf_counter()
 
-        def work(count: int) -> None:
+        def work(_: int) -> int:
+            calls = 0
             with (
                 socket.create_connection((host, int(port))) as link,
                 link.makefile("rb") as replies,
             ):
-                for _ in range(count):
+                while time.perf_counter() < start + 0.8:
                     link.sendall(request)
                     head = b"".join(iter(replies.readline, b"\r\n"))
                     require(head.startswith(b"HTTP/1.1 200"), f"a call failed: {head!r}")
                     replies.read(int(head.split(b"Content-Length: ")[1].split()[0]))
+                    calls += 1
+            return calls
 
-        self._spread(calls, work)
+        with ThreadPoolExecutor(self._in_flight) as pool:
+            calls = sum(pool.map(work, range(self._in_flight)))
+        return (time.perf_counter() - start) / calls
 
-    def shared(self, calls: int) -> None:
+    def shared(self) -> float:
         size = self._size
         with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
             os.posix_fallocate(file.fileno(), 0, 2 * size)
             name = Path(file.name).name
-            region = self._message(
-                "SystemSharedMemoryRegister", name=name, key=name, byte_size=2 * size
-            )
-            self._call("SystemSharedMemoryRegister", region, 1)
+            self._call("SystemSharedMemoryRegister", name=name, key=name, byte_size=2 * size)
             place = {
                 "shared_memory_region": {"string_param": name},
                 "shared_memory_byte_size": {"int64_param": size},
@@ -113,15 +94,9 @@ class Loads:
                 inputs=[self._input | {"parameters": place}],
                 outputs=[{"name": "y", "parameters": after}],
             )
-            self._spread(calls, functools.partial(self._call, "ModelInfer", request))
-            self._call("SystemSharedMemoryUnregister", b"", 1)
-
-
-def measure(target: Target, load: Load, calls: int) -> tuple[float, float]:
-    """The seconds that pass, and the server's own, for each call."""
-    start, effort = time.perf_counter(), target.effort()[1]
-    load(calls)
-    return (time.perf_counter() - start) / calls, (target.effort()[1] - effort) / calls
+            seconds = self._repeat("ModelInfer", request, 0)
+            self._call("SystemSharedMemoryUnregister")
+        return seconds
 
 
 def main() -> None:
@@ -132,26 +107,17 @@ def main() -> None:
         onnx.save(onnx.parser.parse_model(MODEL), f"{folder}/m.onnx")
         flags = f"--models={folder}", "--http-listen=127.0.0.1:0", "--shared-memory", "--threads=1"
         with Target(server, *flags) as target, connect(target.address) as channel:
-            print(
-                "| Way | Bytes | In flight | Calls a second | Over unary gRPC | Its CPU over ours |"
-            )
-            for way, size, in_flight, calls in [
-                ("http", 4096, 8, 4000),
-                ("http", 602_112, 8, 800),
-                ("stream", 4096, 32, 4000),
-                ("shared", 20_000_000, 1, 40),
+            print("| Way | Bytes | In flight | Calls a second | Over unary gRPC |")
+            for way, size, in_flight in [
+                ("http", 4096, 8),
+                ("http", 602_112, 8),
+                ("stream", 4096, 32),
+                ("shared", 20_000_000, 1),
             ]:
                 loads = Loads(target, channel, size, in_flight)
-                rounds = [
-                    measure(target, loads.unary, calls)
-                    + measure(target, getattr(loads, way), calls)
-                    for _ in range(5)
-                ]
-                wall, cpu, our_wall, our_cpu = map(statistics.median, zip(*rounds, strict=True))
-                print(
-                    f"| {way} | {size} | {in_flight} | {1 / our_wall:.0f} | {wall / our_wall:.2f} "
-                    f"| {cpu / our_cpu:.2f} |"
-                )
+                rounds = [(loads.unary(), getattr(loads, way)()) for _ in range(5)]
+                unary, own = map(statistics.median, zip(*rounds, strict=True))
+                print(f"| {way} | {size} | {in_flight} | {1 / own:.0f} | {unary / own:.2f} |")
 
 
 if __name__ == "__main__":

@@ -9,15 +9,19 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from contest import Case, Timers
-from peers import agree
-from target import Target
+from op_cases import data
+from peers import Array, agree
+from protocol import SERVICE, Messages, repeat
+from target import Target, connect
 
 HERE = Path(__file__).parent
+INFER = SERVICE + "ModelInfer"
 LOADS = {"one shape, 8x16x16": [16], "eight shapes, 8x10x10 to 8x24x24": list(range(10, 26, 2))}
 PLACES = r"""
 import sysconfig as c
@@ -90,18 +94,33 @@ def cases(binaries: Path, python: Path, stack: contextlib.ExitStack) -> Iterator
         ways = [triton(python, model, *way) for way in {(1, 1), (1, cores), (cores, 1)}]
         return stack.enter_context(ours).address, [stack.enter_context(way) for way in ways]
 
-    def figure(address: str, sides: list[int], index: int) -> float:
-        command = [str(part) for part in (python, HERE / "triton_load.py", address, *sides)]
-        return float(subprocess.check_output(command).split()[index])
-
-    def prepare(sides: list[int], index: int) -> Timers:
+    def prepare(sides: list[int], figure: str) -> Timers:
         ours, theirs = addresses()
+        messages = Messages(stack.enter_context(connect(ours)))
+        requests = [
+            messages.request(
+                "ModelInfer",
+                model_name="net",
+                inputs=[{"name": "x", "datatype": "FP32", "shape": (1, 8, side, side)}],
+                raw_input_contents=[data((1, 8, side, side), "float32").tobytes()],
+            )
+            for side in sides
+        ]
+
+        def answer(address: str) -> Array:
+            call: Any = stack.enter_context(connect(address)).unary_unary(INFER)
+            reply = call(requests[0], timeout=60, wait_for_ready=True)
+            (raw,) = messages.type("ModelInferResponse").FromString(reply).raw_output_contents
+            return np.frombuffer(raw, np.float32)
+
+        def timer(address: str) -> float:
+            return float(getattr(repeat(address, INFER, requests, 32), figure))
+
         for way in theirs:
-            agree("net", np.array(figure(ours, sides, 2)), figure(way, sides, 2), 1e-5)
-        timer = functools.partial(figure, sides=sides, index=index)
+            agree("net", answer(ours), answer(way), 1e-5)
         ways = [functools.partial(timer, way) for way in theirs]
         return functools.partial(timer, ours), {"Triton": ways}
 
-    for index, group in enumerate(["small model, throughput", "small model, p99"]):
+    for group, figure in ("small model, throughput", "seconds_each"), ("small model, p99", "p99"):
         for name, sides in LOADS.items():
-            yield group, name, functools.partial(prepare, sides, index)
+            yield group, name, functools.partial(prepare, sides, figure)

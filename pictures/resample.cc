@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <span>
 
@@ -85,10 +86,10 @@ CONVSERVE_WIDE_VECTORS void MixLines(const uint8_t* from, int64_t from_stride, c
   }
 }
 
-// The same within one line, whose `from` is pixel taps.first(0).
+// The same within one line, whose `from` is pixel taps.first(0), for the pixels from `i` on.
 template <int64_t kChannels>
-void MixColumns(const uint8_t* from, const Taps& taps, uint8_t* to) {
-  for (int64_t i = 0; i < taps.size(); ++i) {
+void MixColumnsFrom(int64_t i, const uint8_t* from, const Taps& taps, uint8_t* to) {
+  for (to += i * kChannels; i < taps.size(); ++i) {
     std::array<int32_t, kChannels> sums;
     sums.fill(kHalf);
     const uint8_t* pixel = from + (taps.first(i) - taps.first(0)) * kChannels;
@@ -97,6 +98,36 @@ void MixColumns(const uint8_t* from, const Taps& taps, uint8_t* to) {
     }
     for (const int32_t sum : sums) *to++ = Level(sum);
   }
+}
+
+void MixGrayColumns(const uint8_t* from, const Taps& taps, uint8_t* to) {
+  MixColumnsFrom<1>(0, from, taps, to);
+}
+
+// A pixel is one vector, whose fourth lane is the next pixel's red. So the last few go the plain
+// way.
+CONVSERVE_WIDE_VECTORS void MixColourColumns(const uint8_t* from, const Taps& taps,
+                                             uint8_t* __restrict to) {
+  using Sums = int32_t __attribute__((vector_size(16)));
+  using Bytes = uint8_t __attribute__((vector_size(16)));
+  const int64_t last = taps.first(taps.size() - 1);
+  int64_t i = 0;
+  for (; taps.first(i) < last; ++i) {
+    Sums sums = Sums{} + kHalf;
+    const uint8_t* pixel = from + (taps.first(i) - taps.first(0)) * 3;
+    for (const int32_t weight : taps.weights(i)) {
+      int32_t word = 0;
+      std::memcpy(&word, pixel, sizeof(word));
+      sums += weight * (((Sums{} + word) >> Sums{0, 8, 16, 24}) & 255);
+      pixel += 3;
+    }
+    sums >>= kBits;
+    sums = sums < 0 ? 0 : sums;
+    const auto levels = reinterpret_cast<Bytes>(sums > 255 ? 255 : sums);
+    const auto packed = __builtin_shufflevector(levels, levels, 0, 4, 8, 12);
+    std::memcpy(to + 3 * i, &packed, sizeof(packed));
+  }
+  MixColumnsFrom<3>(i, from, taps, to);
 }
 
 // The order decides the rounding. This is Pillow 13's; before that, columns nearly always came
@@ -117,7 +148,7 @@ void Resample(const Picture& picture, Span rows, Span columns, Filter filter, ui
               int64_t stride) {
   const Taps down(picture.size.height, rows, filter);
   const Taps across(picture.size.width, columns, filter);
-  const auto mix_columns = picture.channels == 1 ? MixColumns<1> : MixColumns<3>;
+  const auto mix_columns = picture.channels == 1 ? MixGrayColumns : MixColourColumns;
   const int64_t from_stride = picture.size.width * picture.channels;
   const uint8_t* from =
       &picture.pixels[down.first(0) * from_stride + across.first(0) * picture.channels];

@@ -13,7 +13,7 @@ import transformers
 from torch import nn
 
 from photographs import photographs
-from zoo import detectors, others
+from zoo import detectors, full_size, others
 
 Maker = Callable[[], nn.Module]
 
@@ -99,4 +99,13 @@ NETWORKS: dict[str, Maker] = {
     "segformer": _random(_segformer),
     "superresolution": others.superresolution,
     "medley": _random(others.Medley),
+}
+
+# Those that compare.py times, beside some of the above.
+TIMED: dict[str, Maker] = {
+    "unet_full": _random(full_size.UNet),
+    "yolov8n": _random(full_size.Detector),
+    "mobilenet_v3": _random(torchvision.models.mobilenet_v3_large),
+    "convnext_tiny": _timm("convnext_tiny"),
+    "vit_small": _timm("vit_small_patch16_224"),
 }

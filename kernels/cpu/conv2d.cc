@@ -95,7 +95,7 @@ std::optional<Step> OwnStep(const FloatConvolution& convolution, bool relaxed, i
   if (groups == channels && groups == filters && groups >= lanes)
     return DepthwiseStep(convolution, threads);
   if (relaxed && WinogradTile(convolution) != 0) return WinogradStep(convolution, samples, threads);
-  if (2 * filters / groups >= lanes || (groups == 1 && filters > 1))
+  if (2 * filters / groups >= lanes || (groups == 1 && channels >= 16))
     return DirectStep(convolution, samples, threads);
   return std::nullopt;
 }
