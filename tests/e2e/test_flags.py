@@ -151,7 +151,7 @@ def test_the_version_is_the_one_that_callers_see(run, plain):
 
 
 def test_the_manual_lists_every_flag_as_help_does(run):
-    page = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/flags.md").read_text()
     listed = re.findall(r"^\| `(--[^`]+)` \| `(\w+)` \| (.*?) \|", page, re.M)
     helped = re.findall(
         r"^  (--\S+(?: \w+)?)(?: \.\.\.)? \(Env:(\w+)\)\s+(.*)", run("--help").stdout, re.M

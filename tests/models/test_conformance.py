@@ -1,4 +1,4 @@
-"""All of ONNX's own node tests. Each passes, or is refused for a limit in docs/models.md."""
+"""All of ONNX's own node tests. Each passes, or is refused for a limit in docs/onnx.md."""
 
 import re
 import warnings
@@ -14,8 +14,9 @@ from onnx.backend.test.case import node as node_cases
 
 import convserve
 
-MANUAL = (Path(__file__).parents[2] / "docs/models.md").read_text()
-TABLE = MANUAL.split("## Ops")[1].split("\n#")[0]
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "testing.md").read_text()
+TABLE = (DOCS / "onnx.md").read_text().split("\n#")[0]
 ROWS = [line.split("|")[2] for line in TABLE.splitlines() if line.startswith("| ")]
 CLAIMED = {op for row in ROWS for op in re.findall(r"`(\w+)`", row)}
 
