@@ -18,7 +18,8 @@ constexpr const char* kFooter = R"(Start with:
 
 Files in:
   .npy        Any array of real numbers. An image is [N, C, H, W] or [C, H, W].
-  PNG, JPEG   [1, C, H, W], upright, with 1 or 3 channels of values from 0 to 255.
+  JPEG, PNG, WebP
+              [1, C, H, W], upright, with 1 or 3 channels of values from 0 to 255.
   random:SHAPE[:DTYPE]
               Seeded random values in place of a file: random:1,3,224,224:float16.
 

@@ -108,17 +108,18 @@ class QuantizedConv2d : public OpCommand {
     command().Text({"--bias", "A .npy file of integers, [K]"}, "FILE", bias_);
     AddWindow(options_);
     command().Number({"--groups", kGroups}, options_.groups);
-    command().Number({"--x-zero-point", "The input's, which also fills the border (0)"},
+    command().Number({"--x-zero-point", "The input's zero point, which also fills the border (0)"},
                      options_.x_zero_point);
-    command().Numbers({"--w-zero-point", "The weight's: one, or one per output channel (0)"},
-                      "N,...", options_.w_zero_point);
+    command().Numbers(
+        {"--w-zero-point", "The weight's zero point: one, or one per output channel (0)"}, "N,...",
+        options_.w_zero_point);
     command().Number({"--y-scale", "Requantize the int32 sums to this scale, with the flags below"},
                      options_.y_scale);
     command().Number({"--x-scale", "The input's scale"}, options_.x_scale);
-    command().Numbers({"--w-scale", "The weight's: one, or one per output channel"}, "N,...",
+    command().Numbers({"--w-scale", "The weight's scale: one, or one per output channel"}, "N,...",
                       options_.w_scale);
-    command().Number({"--y-zero-point", "The output's (0)"}, options_.y_zero_point);
-    command().Choice({"--y-dtype", "The output's, by default the input's"},
+    command().Number({"--y-zero-point", "The output's zero point (0)"}, options_.y_zero_point);
+    command().Choice({"--y-dtype", "The output's dtype, by default the input's"},
                      DtypesByName({Dtype::kInt8, Dtype::kUInt8}), options_.y_dtype);
     command().Choice<client::Rounding>({"--rounding", "Where a tie goes (half_even)"},
                                        {{"half_even", client::Rounding::kHalfEven},
@@ -222,7 +223,7 @@ class Clone : public OpCommand {
       : OpCommand(parent, "clone", "Change a tensor's dtype, memory format or file type",
                   "  convserve clone photo.jpg --dtype float16 -o photo.npy") {
     AddInput(kAnyTensor);
-    command().Choice({"--dtype", "The output's; values round to even, and integers saturate"},
+    command().Choice({"--dtype", "The output's dtype; values round to even, and integers saturate"},
                      DtypesByName({Dtype::kFloat32, Dtype::kFloat16, Dtype::kBFloat16, Dtype::kInt8,
                                    Dtype::kUInt8, Dtype::kInt32}),
                      options_.dtype);

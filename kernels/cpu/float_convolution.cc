@@ -13,13 +13,10 @@ namespace convserve::cpu {
 namespace {
 
 constexpr int64_t kFloatBytes = sizeof(float);
-constexpr int64_t kWidestVector = 16;
 
 }  // namespace
 
-int64_t FloatConvolution::bias_bytes() const {
-  return RoundUp((filters + kWidestVector) * kFloatBytes, kAlignment);
-}
+int64_t FloatConvolution::bias_bytes() const { return RoundUp(filters * kFloatBytes, kAlignment); }
 
 Packing FloatConvolution::PackingOf(std::string layout, int64_t weights,
                                     std::function<void(const Tensor&, float*)> pack) const {
@@ -100,7 +97,7 @@ Step DirectStep(const FloatConvolution& convolution, int64_t samples, Threads th
   const auto run = [=](const StepArguments& arguments) {
     const Epilogue whole = convolution.EpilogueOf(arguments);
     const int64_t pixels = arguments.rows * finder.sample_patches();
-    const double cost = static_cast<double>(pixels) * convolution.filters * words;
+    const double cost = CostOf(pixels, convolution.filters * words);
     const Tiling tiling(pixels, most, shape.block_patches, DivideUp(filters, shape.filters),
                         threads.For(cost));
     tiling.Run(
@@ -115,8 +112,9 @@ Step DirectStep(const FloatConvolution& convolution, int64_t samples, Threads th
             Multiply(patches,
                      convolution.WeightsOf(arguments) + group * group_weights + first * words, some,
                      epilogue);
-            convolution.Activate(epilogue, count, some);
+            if (some < filters) convolution.Activate(epilogue, count, some);
           }
+          if (some == filters) convolution.Activate(whole.At(pixel, 0), count, convolution.filters);
         });
   };
   return {run, threads.limit * scratch,

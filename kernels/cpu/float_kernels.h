@@ -12,8 +12,7 @@ namespace convserve::cpu {
 PanelShape Panels();
 
 // Where sums go, and what happens to them on the way: + bias + residual, and then a clamp that
-// keeps NaN. Each pointer is at the first filter of the first pixel. `bias` is read to a whole
-// vector.
+// keeps NaN. Each pointer is at the first filter of the first pixel.
 struct Epilogue {
   const float* bias;
   const float* residual;  // may be null; it lies as `output` does

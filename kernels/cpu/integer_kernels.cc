@@ -23,6 +23,7 @@ using Tag = hn::ScalableTag<int32_t>;
 using Vector = hn::Vec<Tag>;
 using FloatTag = hn::ScalableTag<float>;
 
+#if HWY_TARGET != HWY_SCALAR
 struct Pairs {
   using Tag = hn::ScalableTag<int32_t>;
   HWY_INLINE static void Add(Vector& sum, Vector x, Vector w) {
@@ -31,9 +32,6 @@ struct Pairs {
     asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
                  : "+v"(sum.raw), "=&v"(products.raw)
                  : "v"(x.raw), "v"(w.raw));
-#elif HWY_TARGET == HWY_SCALAR
-    const int32_t low = static_cast<int16_t>(x.raw) * static_cast<int16_t>(w.raw);
-    sum = hn::Add(sum, Vector(low + (x.raw >> 16) * (w.raw >> 16)));
 #else
     const hn::Repartition<int16_t, Tag> halves;
     Vector spare = hn::Zero(Tag());
@@ -43,6 +41,7 @@ struct Pairs {
 #endif
   }
 };
+#endif
 
 #if HWY_TARGET <= HWY_AVX3
 struct Quads {
@@ -53,6 +52,19 @@ struct Quads {
   }
 };
 bool HasQuads() { return __builtin_cpu_supports("avx512vnni"); }
+#elif HWY_TARGET == HWY_SCALAR
+// It lets any machine test all that surrounds VNNI.
+struct Quads {
+  using Tag = hn::ScalableTag<int32_t>;
+  HWY_INLINE static void Add(Vector& sum, Vector x, Vector w) {
+    for (int shift = 0; shift < 32; shift += 8) {
+      sum = hn::Add(
+          sum, Vector(static_cast<uint8_t>(x.raw >> shift) * static_cast<int8_t>(w.raw >> shift)));
+    }
+  }
+};
+bool HasQuads() { return true; }
+using Pairs = Quads;
 #else
 using Quads = Pairs;
 bool HasQuads() { return false; }

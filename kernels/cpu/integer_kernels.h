@@ -27,7 +27,7 @@ void Centre(DType dtype, const std::byte* from, int64_t count, int32_t zero_poin
 void Centre(DType dtype, const std::byte* from, int64_t count, int32_t zero_point, float* to);
 
 // Turns sums into outputs: sum + offsets[f] - weight_zero_points[f] * patch_sums[p], then the bias,
-// by Requantize if 8-bit. The arrays, and the sums, can be read to the end of a vector.
+// by Requantize if 8-bit.
 struct IntegerEpilogue {
   const int32_t* offsets;
   const int32_t* weight_zero_points;

@@ -2,10 +2,9 @@
 // one of three ways, all exact:
 //
 // - With VNNI, as unsigned bytes times signed ones: sum(x w) - b sum(x) - a sum(w - b). An int8
-// input
-//   and a uint8 weight are moved by 128, with their zero points, to suit.
+//   input and a uint8 weight are moved by 128, with their zero points, to suit.
 // - Otherwise the differences are multiplied as int16, which cannot saturate.
-// - A depthwise one is the float32 kernel on the differences, whose sums stay below 2^24.
+// - A depthwise one is the float32 kernel on the differences, in sums that stay below 2^24.
 
 #include <algorithm>
 #include <cstdlib>
@@ -35,7 +34,7 @@ class Layer {
         input(operands[0]),
         filters(output.channels()),
         output_dtype_(output.dtype),
-        table_(RoundUp(filters + Panels().lanes, kAlignment / kWordBytes)) {}
+        table_(RoundUp(filters, kAlignment / kWordBytes)) {}
 
   enum Table : uint8_t { kOffsets, kZeroPoints, kBiases, kMultipliers, kLargeBias };
   template <typename Byte>
@@ -141,7 +140,7 @@ class Product : Layer {
   void Run(const StepArguments& arguments, Threads threads) const {
     const int64_t pixels = arguments.rows * finder_.sample_patches();
     const int64_t each = filters / groups_;
-    const double cost = static_cast<double>(pixels) * filters * finder_.words();
+    const double cost = CostOf(pixels, filters * finder_.words());
     const bool symmetric =
         !bytes_ || std::ranges::all_of(op.w_zero_point, [&](int zero) { return zero == w_shift_; });
     const Tiling tiling(pixels, most_, shape_.block_patches, DivideUp(each, kFiltersAtOnce),
@@ -194,27 +193,26 @@ class Product : Layer {
   const int64_t most_;
 };
 
-// Works on bands of rows, so that the floats stay in the cache.
+// Converts a few rows at a time, so that the floats stay in the cache.
 class Depthwise : Layer {
  public:
   static bool Suits(const Layer& layer) {
     const int64_t groups = layer.op.convolution.groups;
     return groups == layer.input.channels() && groups == layer.filters &&
-           groups >= Panels().lanes &&
-           layer.geometry.height.kernel * layer.geometry.width.kernel * kLargestProduct < 1 << 24;
+           groups >= Panels().lanes && layer.geometry.width.kernel <= kMostTaps;
   }
 
   explicit Depthwise(const Layer& layer) : Layer(layer) {
     const Axis& height = geometry.height;
+    if (!banded_) return;
     const int64_t fitting = (192 << 10) / (line_ * kWordBytes);
-    band_ = std::clamp<int64_t>((fitting - height.span()) / height.stride + 1, 2, 16);
-    band_lines_ = std::min((band_ - 1) * height.stride + height.span(), height.image);
+    band_ = std::clamp<int64_t>((fitting - height.kernel) / height.stride + 1, 2, 16);
+    lines_ = std::min((band_ - 1) * height.stride + height.kernel, height.image);
   }
 
   int64_t packed_bytes() const { return tables_bytes() + taps_ * filters * kWordBytes; }
   int64_t scratch_bytes() const {
-    return RoundUp((band_lines_ * line_ + geometry.width.positions * filters) * kWordBytes,
-                   kAlignment);
+    return RoundUp((lines_ * line_ + 2 * row_) * kWordBytes, kAlignment);
   }
 
   void Pack(std::span<const Tensor> constants, std::byte* packed) const {
@@ -228,40 +226,82 @@ class Depthwise : Layer {
 
   void Run(const StepArguments& arguments, Threads threads) const {
     const int64_t bands = DivideUp(geometry.height.positions, band_);
-    const double cost = static_cast<double>(band_) * geometry.width.positions * filters * taps_;
+    const double cost = static_cast<double>(band_) * row_ * taps_;
     threads.Split(arguments.rows * bands, cost, [&](int64_t begin, int64_t end, int thread) {
       auto* floats = reinterpret_cast<float*>(arguments.scratch + thread * scratch_bytes());
-      for (int64_t i = begin; i < end; ++i)
-        RunBand(arguments, i / bands, i % bands * band_, floats);
+      for (int64_t i = begin; i < end; ++i) {
+        (this->*(banded_ ? &Depthwise::RunBand : &Depthwise::RunRow))(arguments, i / bands,
+                                                                      i % bands * band_, floats);
+      }
     });
   }
 
  private:
-  void RunBand(const StepArguments& arguments, int64_t sample, int64_t first, float* floats) const {
-    const auto& [height, width] = geometry;
-    const int64_t count = std::min(band_, height.positions - first);
-    const int64_t top = std::clamp<int64_t>(height.Start(first), 0, height.image);
-    const int64_t bottom =
-        std::clamp(height.Start(first + count - 1) + height.span(), top, height.image);
-    Centre(input.dtype, arguments.inputs[0] + (sample * height.image + top) * line_,
-           (bottom - top) * line_, op.x_zero_point, floats);
-    Geometry band = geometry;
-    band.height.image = bottom - top;
-    band.height.before += top;
-    float* sums = floats + band_lines_ * line_;
+  static constexpr int64_t kMostTaps = (1 << 24) / kLargestProduct;
+
+  void Convert(const StepArguments& arguments, int64_t sample, int64_t first, int64_t lines,
+               float* to) const {
+    Centre(input.dtype, arguments.inputs[0] + (sample * geometry.height.image + first) * line_,
+           lines * line_, op.x_zero_point, to);
+  }
+
+  // Gives the sums of output row `y`, over the kernel's rows from `first` on. They follow the
+  // floats.
+  const float* Convolve(const StepArguments& arguments, const Axis& height, int64_t y,
+                        int64_t first, float* floats) const {
     const auto* weights = reinterpret_cast<const float*>(arguments.packed + tables_bytes());
     const auto* zeros = reinterpret_cast<const float*>(At(arguments.packed, kOffsets));
-    for (int64_t y = first; y < first + count; ++y) {
-      ConvolveRow(band, filters, floats, y, weights, {zeros, nullptr, sums, filters});
-      FinishSums(sums, filters, width.positions, filters,
-                 EpilogueAt(arguments, (sample * height.positions + y) * width.positions, 0));
+    float* sums = floats + lines_ * line_;
+    ConvolveRow({height, geometry.width}, filters, floats, y,
+                weights + first * geometry.width.kernel * filters, {zeros, nullptr, sums, filters});
+    return sums;
+  }
+
+  template <typename Sum>
+  void Finish(const StepArguments& arguments, int64_t sample, int64_t y, const Sum* sums) const {
+    const auto& [height, width] = geometry;
+    FinishSums(sums, filters, width.positions, filters,
+               EpilogueAt(arguments, (sample * height.positions + y) * width.positions, 0));
+  }
+
+  void RunBand(const StepArguments& arguments, int64_t sample, int64_t first, float* floats) const {
+    Axis height = geometry.height;
+    const int64_t last = std::min(first + band_, height.positions) - 1;
+    const int64_t top = std::clamp<int64_t>(height.Start(first), 0, height.image);
+    height.image = std::clamp(height.Start(last) + height.kernel, top, height.image) - top;
+    height.before += top;
+    Convert(arguments, sample, top, height.image, floats);
+    for (int64_t y = first; y <= last; ++y)
+      Finish(arguments, sample, y, Convolve(arguments, height, y, 0, floats));
+  }
+
+  // Converts only the rows that it reads, and takes a large kernel in parts.
+  void RunRow(const StepArguments& arguments, int64_t sample, int64_t y, float* floats) const {
+    const Axis& height = geometry.height;
+    auto* totals = reinterpret_cast<int32_t*>(floats + lines_ * line_ + row_);
+    std::fill_n(totals, row_, 0);
+    const int64_t end = height.TapsBelow(y, height.image);
+    for (int64_t first = height.TapsBelow(y, 0); first < end; first += lines_) {
+      const int64_t count = std::min(lines_, end - first);
+      for (int64_t i = 0; i < count; ++i) {
+        Convert(arguments, sample, height.Start(y) + (first + i) * height.dilation, 1,
+                floats + i * line_);
+      }
+      const float* sums = Convolve(arguments, {count, count, 1, 1, 0, 0, 1}, 0, first, floats);
+      for (int64_t i = 0; i < row_; ++i) totals[i] += static_cast<int32_t>(sums[i]);
     }
+    Finish(arguments, sample, y, totals);
   }
 
   const int64_t line_ = geometry.width.image * filters;
+  const int64_t row_ = geometry.width.positions * filters;
   const int64_t taps_ = geometry.height.kernel * geometry.width.kernel;
-  int64_t band_;        // rows of the output
-  int64_t band_lines_;  // the most that those read
+  // Whether neighbouring rows of the output share their rows of the input.
+  const bool banded_ = taps_ <= kMostTaps && geometry.height.dilation == 1 &&
+                       geometry.height.stride <= geometry.height.kernel;
+  int64_t band_ = 1;  // rows of the output at once
+  int64_t lines_ =
+      std::min({kMostTaps / geometry.width.kernel, geometry.height.kernel, geometry.height.image});
 };
 
 template <typename Way>

@@ -9,6 +9,11 @@
 
 namespace convserve::cpu {
 
+// For Threads: a core multiplies about four words in the time that it writes a byte.
+inline double CostOf(int64_t rows, int64_t weights) {
+  return static_cast<double>(rows) * weights / 4;
+}
+
 // Cuts a product into chunks of rows, each of which meets all the panels while it is in the cache.
 // If the chunks are too few for the threads, the panels are shared out too.
 class Tiling {

@@ -83,7 +83,7 @@ class Winograd {
 
   void Run(const StepArguments& arguments, Threads threads) const {
     const int64_t tiles = arguments.rows * sample_tiles();
-    const double cost = static_cast<double>(tiles) * weights();
+    const double cost = CostOf(tiles, weights());
     const Tiling tiling(tiles, most_, shape_.block_patches,
                         DivideUp(convolution_.filters, shape_.filters), threads.For(cost));
     tiling.Run(

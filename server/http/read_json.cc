@@ -222,8 +222,8 @@ void ReadJson(std::string_view json, std::string_view binary, pb::Message& messa
   if (error == simdjson::DEPTH_ERROR) Refuse("the JSON is nested {} deep, or more", kDeepest);
   if (error != simdjson::SUCCESS) {
     Refuse(
-        "the body is not valid JSON, or has a bare NaN or an integer past 64 bits, which must be "
-        "written as \"NaN\" and as in 1e20: {}",
+        "the body is not valid JSON: {} Write a bare NaN as the string \"NaN\", and an integer "
+        "past 64 bits as a float, such as 1e20",
         error_message(error));
   }
   Reader().Read("", root, message);

@@ -87,7 +87,7 @@ bool ReadBody(Header json_bytes, std::string_view body, const wire::Resources& r
   const auto bytes = static_cast<int64_t>(length);
   if (const int64_t limit = resources.folded_bytes / kJsonShare; bytes > limit) {
     Refuse(
-        "the JSON is {}; the limit is {}, an eighth of that on a request, so send tensors as "
+        "the JSON is {}; the limit is {} (an eighth of the limit on a request), so send tensors as "
         "binary data",
         BytesToString(bytes), BytesToString(limit));
   }

@@ -188,7 +188,9 @@ Layout LayOut(const Place& place, const std::string& file_name) {
     std::error_code absent;
     if (path.filename() == (file_name.empty() ? "model.onnx" : file_name) &&
         !VersionNumber(top.string()) && !fs::is_symlink(*place.folder / top, absent)) {
-      layout.skipped[top] = "beside numbered folders, a version needs one too; rename or remove it";
+      layout.skipped[top] =
+          "this model has numbered folders, so each version must be in one; rename or remove this "
+          "one";
     }
   }
   return layout;

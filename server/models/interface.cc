@@ -106,7 +106,7 @@ std::vector<Port> Describe(std::string_view what, const std::vector<Model::Port>
       if (!seen.insert(name).second) Refuse("is listed twice");
       if (input && model.DefaultOf(name)) continue;
       const auto port = std::ranges::find(ports, name, &Port::name);
-      if (port == ports.end()) Refuse("is not the model's, which has {}", Names(own));
+      if (port == ports.end()) Refuse("is not in the model, which has {}", Names(own));
       Narrow(*port, described, batch_axis,
              input || model.cold().empty() || !port->type.shape.empty());
     } catch (const Error& error) {

@@ -156,7 +156,8 @@ void Model::CompileFirst() {
     }
   }
   if (faults.size() == 1) Refuse("{}", *faults.begin());
-  unbatched_ = "no guess at its open sizes fits it, so each call's own sizes decide";
+  unbatched_ =
+      "it could not be compiled at any trial size, so batching is decided for each call's shape";
 }
 
 void Model::CompileAt(const std::vector<Shape>& shapes) {

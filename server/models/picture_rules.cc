@@ -75,7 +75,7 @@ const Processor& ProcessorOf(const std::string& name) {
 
 void ReadGeometry(const Json& file, const Processor& processor, Settings& settings) {
   if (!Flag(At(file, "do_resize"), true)) Refuse("do_resize is false");
-  if (!IsNull(At(file, "pad_size"))) Refuse("we lack pad_size");
+  if (!IsNull(At(file, "pad_size"))) Refuse("pad_size is not supported");
   const Json& size = Required(file, "size");
   const Json& edge =
       size.has_number_value() && !processor.square ? size : At(size, "shortest_edge");
@@ -109,7 +109,8 @@ Settings FromTransformers(const Json& file, const Processor& processor) {
   Settings settings;
   ReadGeometry(file, processor, settings);
   const double filter = Number(At(file, "resample"), processor.filter);
-  if (filter != kBilinear && filter != kBicubic) Refuse("resample is {}; we have 2 and 3", filter);
+  if (filter != kBilinear && filter != kBicubic)
+    Refuse("resample is {}; expected 2 (bilinear) or 3 (bicubic)", filter);
   settings["filter"] = filter == kBilinear ? "bilinear" : "bicubic";
   const double factor = Number(At(file, "rescale_factor"), 1 / 255.0);
   settings["range"] =
@@ -130,8 +131,8 @@ Settings FromTimm(const Json& config) {
   const std::string& mode = At(config, "crop_mode").string_value();
   const bool squashes = mode == "squash";
   if (!squashes && ((!mode.empty() && mode != "center") || height != width)) {
-    Refuse("we have a squash and a square centre crop, not {} at {} x {}", Quoted(mode), width,
-           height);
+    Refuse("only a squash and a square centre crop are supported, not {} at {} x {}", Quoted(mode),
+           width, height);
   }
   std::string resize = fmt::format("{}", std::floor(height / share));
   if (squashes) resize += fmt::format(",{}", std::floor(width / share));

@@ -167,7 +167,8 @@ void AddFlags(CLI::App& app, Config& config) {
                "Let callers pass tensors in this machine's shared memory (off)")
       ->envname(VariableOf("--shared-memory"));
   flag("--precision", "PRECISION",
-       "For models: exact, fast (Winograd, TF32) or float16 (fast, in 16 bits on a GPU) "
+       "For models: exact, fast (Winograd, TF32) or float16 (as fast, and a GPU also runs float32 "
+       "models in float16) "
        "(exact)",
        [&](Text text) { config.precision = ReadPrecision(text); });
   flag("--gpu-replay", "SWITCH", "Run models and recurring graphs as CUDA graphs: on or off (on)",

@@ -91,7 +91,7 @@ void Regions::Register(Region::Place place) {
   const std::string& name = region->place().name;
   const std::lock_guard lock(mutex_);
   if (regions_.size() == kMostRegions)
-    Refuse("{} regions are the most; unregister one", kMostRegions);
+    Refuse("{} regions are registered, which is the limit; unregister one", kMostRegions);
   if (!regions_.emplace(name, region).second) {
     Refuse("the region {} is already registered", Quoted(name));
   }

@@ -43,7 +43,7 @@ REFUSED = {
     "batch_input [ { kind: BATCH_ITEM_SHAPE } ]": "batch_input",
     'model_repository_agents { agents [ { name: "checksum" } ] }': "model_repository_agents",
     'input { name: "x" allow_ragged_batch: true }': "allow_ragged_batch",
-    'input { name: "z" }': 'input "z" is not the model\'s, which has "x"',
+    'input { name: "z" }': 'input "z" is not in the model, which has "x"',
     'input [ { name: "x" }, { name: "x" } ]': "listed twice",
     'input { name: "x" data_type: TYPE_FP16 }': "TYPE_FP16, but the model's is TYPE_FP32",
     'max_batch_size: 2 input { name: "x" dims: [1, 4] }': "[-1, 1, 4] with the batch axis",

@@ -53,13 +53,14 @@ struct Attributes {
       if (given.value_or("").empty() || *given == text) return choice;
       known.push_back(text);
     }
-    Refuse("{} is {}; we have {}", name, Quoted(given.value_or("")), fmt::join(known, ", "));
+    Refuse("{} is {}; expected one of {}", name, Quoted(given.value_or("")),
+           fmt::join(known, ", "));
   }
 
   // For a switch that we have only in its off position.
   void RequireZero(const std::string& name) {
     if (const int64_t value = Integer(name, 0); value != 0) {
-      Refuse("{} is {}; we have only 0", name, value);
+      Refuse("{} is {}; only 0 is supported", name, value);
     }
   }
 

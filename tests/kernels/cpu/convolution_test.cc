@@ -33,7 +33,10 @@ class CpuConvolutionTest : public OpTest {
   }
 
   void ExpectQuantized(const Window& window, const Shape& input, const Shape& weight) {
-    QuantizedConv2d op{{window, input[1] / weight[1], kChannelsLast}, 3, {random.OneIn(2) ? 0 : 5}};
+    const DType weights = random.Pick(std::array{kInt8, kUInt8});
+    const int32_t middle = weights == kInt8 ? 0 : 128;
+    QuantizedConv2d op{
+        {window, input[1] / weight[1], kChannelsLast}, 3, {random.OneIn(2) ? middle : 5}};
     if (!random.OneIn(3)) {
       op.requantization = {.x_scale = 0x1p-9,
                            .y_zero_point = 9,
@@ -41,10 +44,10 @@ class CpuConvolutionTest : public OpTest {
                            .rounding = random.Pick(std::array{
                                Rounding::kHalfEven, Rounding::kHalfUp, Rounding::kHalfAway})};
     }
-    ExpectOracle({op,
-                  {random.Numbers({random.Pick(std::array{kInt8, kUInt8}), input, kChannelsLast}),
-                   random.Numbers({random.Pick(std::array{kInt8, kUInt8}), weight}),
-                   Filled({kInt32, {weight[0]}}, {-700, 0, 12'345})}});
+    ExpectOracle(
+        {op,
+         {random.Numbers({random.Pick(std::array{kInt8, kUInt8}), input, kChannelsLast}),
+          random.Numbers({weights, weight}), Filled({kInt32, {weight[0]}}, {-700, 0, 12'345})}});
   }
 };
 
@@ -72,6 +75,13 @@ TEST_F(CpuConvolutionTest, DeepWideAndTallLayers) {
       ExpectOracle(Layer(kBordered, input, weight, residual));
     ExpectQuantized(kBordered, input, weight);
   }
+}
+
+TEST_F(CpuConvolutionTest, ADepthwiseSumPastFloat32IsExact) {
+  ExpectValues(
+      {QuantizedConv2d{{.groups = 16, .format = kChannelsLast}},
+       {Filled({kUInt8, {1, 16, 31, 31}}, {255}), Filled({kUInt8, {16, 1, 31, 31}}, {255})}},
+      {31 * 31 * 255 * 255});
 }
 
 TEST_F(CpuConvolutionTest, ABiasPastThirtyTwoBitsWithTheSumDoesNotWrap) {

@@ -12,7 +12,7 @@ using enum ElementwiseKind;
 Lowering ReadBatchNorm(Attributes& attributes) {
   attributes.RequireZero("training_mode");
   attributes.Discard({"momentum"});
-  if (attributes.Integer("spatial", 1) != 1) Refuse("spatial is 0; we have only 1");
+  if (attributes.Integer("spatial", 1) != 1) Refuse("spatial is 0; only 1 is supported");
   if (attributes.outputs > 1) Refuse("it gives statistics, so it is in training mode");
   return [epsilon = attributes.Float("epsilon", 1e-5F)](Context& context) {
     return AddBatchNorm(context.builder,

@@ -149,7 +149,7 @@ Lowering ReadEinsum(Attributes& attributes) {
     const std::string output = Spelled(sides.size() > 1 ? sides[1] : "..." + letters,
                                        Distinct(Among(all, "01234567")).size());
     if (Among(Distinct(output), all) != output)
-      Refuse("{} is not a result of its terms", Quoted(output));
+      Refuse("the output {} cannot be formed from the inputs' subscripts", Quoted(output));
     Term result = terms[0];
     for (size_t i = 1; i < terms.size(); ++i) {
       std::string kept = output;

@@ -94,7 +94,7 @@ Outputs QLinearMatMul(Context& context) {
 // With no scale for its output, that is float.
 Lowering ReadQGemm(Attributes& attributes) {
   attributes.RequireZero("transA");
-  if (attributes.Float("alpha", 1) != 1) Refuse("we have only an alpha of 1");
+  if (attributes.Float("alpha", 1) != 1) Refuse("only an alpha of 1 is supported");
   return [transposed = attributes.Integer("transB", 0) != 0](Context& context) {
     const ValueId a = Floats(context, 0);
     const ValueId b = Floats(context, 3, transposed ? 0 : 1);

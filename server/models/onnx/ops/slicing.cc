@@ -99,7 +99,7 @@ Lowering ReadSlice(Attributes& attributes) {
 Lowering ReadSplit(Attributes& attributes) {
   const int64_t count = attributes.outputs;
   if (attributes.Integer("num_outputs", count) != count || count == 0)
-    Refuse("num_outputs is not the {} outputs that it names", count);
+    Refuse("num_outputs does not match the node's {} outputs", count);
   return [count, given_axis = attributes.Integer("axis", 0),
           given = attributes.Take<Shape>("split")](Context& context) {
     const int64_t axis = FromTheStart(given_axis, context.ShapeOf(0).size());
