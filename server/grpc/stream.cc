@@ -72,7 +72,7 @@ class InferStream final : public grpc::ServerGenericBidiReactor, public Transfer
     }
 
     void Begin() { Admit(size_); }
-    void Decode() { Received(size_); }
+    void Continue() { Received(size_); }
     using Call::Cancel;
     using Call::LeaveLine;
 
@@ -155,7 +155,7 @@ class InferStream final : public grpc::ServerGenericBidiReactor, public Transfer
     });
     if (end_ && requests_.empty() && !writing_ && !std::exchange(finished_, true)) Finish(*end_);
     lock.unlock();
-    if (next) next->Decode();
+    if (next) next->Continue();
   }
 
   // With `more`, the reply may wait to share a packet with the next.

@@ -199,7 +199,7 @@ void StartCall(Core& core, Connections& connections, const std::shared_ptr<Excha
                                         (route->op == "live" || route->op == "ready")) {
     const bool yes = route->op == "live" || core.ready();
     return exchange->Respond(
-        {yes ? 200 : 503, wire::Reply(fmt::format("{{\"{}\":{}}}\n", route->op, yes))});
+        {yes ? 200 : 503, wire::Reply(fmt::format("{{\"{}\":{}}}\n", route->op, yes))}, nullptr);
   }
   (new HttpCall(core, connections, exchange, std::move(match), connections.Find(exchange->peer())))
       ->Start();

@@ -8,14 +8,15 @@ Server::Handler MetricsPage(std::function<std::string()> text) {
   return [text = std::move(text)](Connections& /*connections*/,
                                   const std::shared_ptr<Exchange>& exchange) {
     const std::string_view target = exchange->target();
-    if (target.substr(0, target.find('?')) != "/metrics") {
-      return exchange->Respond(Failure(404, "the metrics are at /metrics"));
-    }
+    Response response = Failure(404, "the metrics are at /metrics");
     try {
-      exchange->Respond({200, wire::Reply(text()), "text/plain; version=0.0.4; charset=utf-8"});
+      if (target.substr(0, target.find('?')) == "/metrics") {
+        response = {200, wire::Reply(text()), "text/plain; version=0.0.4; charset=utf-8"};
+      }
     } catch (...) {
-      exchange->Respond(Failure(500, CurrentError().what()));
+      response = Failure(500, CurrentError().what());
     }
+    exchange->Respond(std::move(response), nullptr);
   };
 }
 

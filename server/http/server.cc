@@ -83,7 +83,8 @@ class Session final : public Exchange, public std::enable_shared_from_this<Sessi
 
   void Start(int descriptor, asio::ssl::context* tls) {
     error_code error;
-    socket_.assign(tcp::v6(), descriptor, error);  // The family matters only to one that connects.
+    // The family matters only to a socket that connects.
+    std::ignore = socket_.assign(tcp::v6(), descriptor, error);
     if (error) return void(close(descriptor));
     const tcp::endpoint peer = socket_.remote_endpoint(error);
     if (error) return;

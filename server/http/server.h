@@ -51,9 +51,9 @@ class Exchange {
   // Cuts short a Read that is under way.
   virtual void StopReading() = 0;
 
-  // `done` is called once the response is with the kernel, or cannot be. Without it, the connection
-  // counts as idle from now.
-  virtual void Respond(Response response, std::function<void()> done = nullptr) = 0;
+  // `done` is called once the response is with the kernel, or cannot be. If it is null, the
+  // connection counts as idle from now.
+  virtual void Respond(Response response, std::function<void()> done) = 0;
   virtual void HangUp() = 0;
 };
 
