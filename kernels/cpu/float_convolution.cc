@@ -10,17 +10,12 @@
 #include "kernels/cpu/tiling.h"
 
 namespace convserve::cpu {
-namespace {
 
-constexpr int64_t kFloatBytes = sizeof(float);
-
-}  // namespace
-
-int64_t FloatConvolution::bias_bytes() const { return RoundUp(filters * kFloatBytes, kAlignment); }
+int64_t FloatConvolution::bias_bytes() const { return RoundUp(filters * kWordBytes, kAlignment); }
 
 Packing FloatConvolution::PackingOf(std::string layout, int64_t weights,
                                     std::function<void(const Tensor&, float*)> pack) const {
-  return {.bytes = bias_bytes() + weights * kFloatBytes,
+  return {.bytes = bias_bytes() + weights * kWordBytes,
           .layout = fmt::format("{} {}", layout, Panels().filters),
           .pack = [*this, pack = std::move(pack)](std::span<const Tensor> constants,
                                                   std::byte* packed) {
@@ -75,13 +70,13 @@ void ReadFilter(const Tensor& weight, int64_t filter, std::vector<float>& floats
 Step DirectStep(const FloatConvolution& convolution, int64_t samples, Threads threads) {
   const PanelShape shape = Panels();
   const int64_t groups = convolution.groups;
-  const int64_t pixel_bytes = convolution.channels * kFloatBytes;
+  const int64_t pixel_bytes = convolution.channels * kWordBytes;
   const PatchFinder finder(convolution.geometry, pixel_bytes, groups, std::byte{0});
   const int64_t words = finder.words();
   const int64_t filters = convolution.filters / groups;
   const int64_t group_weights = RoundUp(filters, shape.lanes) * words;
   const int64_t most =
-      std::min(MostPatches(finder, groups * group_weights * kFloatBytes, shape.block_patches),
+      std::min(MostPatches(finder, groups * group_weights * kWordBytes, shape.block_patches),
                RoundUp(samples * finder.sample_patches(), shape.block_patches));
   const int64_t scratch = finder.ScratchBytes(most);
 

@@ -13,7 +13,6 @@
 namespace convserve::cpu {
 namespace {
 
-constexpr int64_t kFloatBytes = sizeof(float);
 constexpr int kMostPoints = 36;
 
 // What the three taps of an axis give at each point. The last point is infinity.
@@ -44,7 +43,7 @@ class Winograd {
         tiles_(TilesOf(convolution.geometry, m_)) {
     // The transformed inputs are read once for each panel, and the weights once for each chunk.
     const int64_t block = shape_.block_patches;
-    const int64_t fitting = (256 << 10) / (points_ * convolution.channels * kFloatBytes);
+    const int64_t fitting = (256 << 10) / (points_ * convolution.channels * kWordBytes);
     most_ = std::min(std::clamp(fitting / block, int64_t{5}, int64_t{6}) * block,
                      RoundUp(samples * sample_tiles(), block));
   }
@@ -54,7 +53,7 @@ class Winograd {
   }
   int64_t scratch_bytes() const {
     const int64_t floats = points_ * (InputStride() + SumStride()) + convolution_.channels;
-    return RoundUp(floats * kFloatBytes, kAlignment);
+    return RoundUp(floats * kWordBytes, kAlignment);
   }
 
   // Each panel is [point][channel][filter].
@@ -157,7 +156,7 @@ class Winograd {
       const int64_t some = std::min(shape_.filters, last_filter - filter);
       const float* panel = convolution_.WeightsOf(arguments) + filter * points_ * channels;
       for (int64_t point = 0; point < points_; ++point) {
-        MultiplyOnePanel({rows.data(), count, 1, channels, point * InputStride() * kFloatBytes},
+        MultiplyOnePanel({rows.data(), count, 1, channels, point * InputStride() * kWordBytes},
                          panel + point * channels * RoundUp(some, shape_.lanes), some,
                          sums + point * SumStride());
       }

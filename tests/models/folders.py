@@ -16,6 +16,10 @@ from .conftest import Onnx
 HERE = Path(__file__).parent
 ONES = {"x": np.ones((1, 4), np.float32)}
 BROKEN = b"\x3a\x7f"
+PAIR = Onnx.model(
+    "(float[1,3] x) => (float[1,3] relu, float16[1,3] half) "
+    "{ relu = Relu(x) half = Cast<to=10>(x) }"
+)
 # A classifier whose scores are a picture's mean red, green and blue.
 COLOURS = {
     "colours/model.onnx": Onnx.model(

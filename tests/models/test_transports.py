@@ -2,16 +2,13 @@
 
 import pytest
 
-from .folders import triton
+from .folders import PAIR, triton
 
 
 @pytest.fixture(scope="module")
 def models(kit):
     return {
-        "pair/7/model": kit.model(
-            "(float[1,3] x) => (float[1,3] relu, float16[1,3] half) "
-            "{ relu = Relu(x) half = Cast<to=10>(x) }"
-        ),
+        "pair/7/model": PAIR,
         "open": kit.model("(float[N,C] x) => (float[N,C] y) { y = Neg(x) }"),
         "integers": kit.model("(int32[N,3] x) => (int32[N,3] y) { y = Neg(x) }"),
     }

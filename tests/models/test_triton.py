@@ -10,7 +10,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from .folders import scrape
+from .folders import PAIR, scrape
 from .folders import triton as check
 
 SERVICE = "inference.GRPCInferenceService"
@@ -19,10 +19,7 @@ SERVICE = "inference.GRPCInferenceService"
 @pytest.fixture(scope="module")
 def models(kit):
     return {
-        "pair/7/model": kit.model(
-            "(float[1,3] x) => (float[1,3] relu, float16[1,3] half) "
-            "{ relu = Relu(x) half = Cast<to=10>(x) }"
-        ),
+        "pair/7/model": PAIR,
         "whole": kit.model("(float[2,3] x) => (float[1,6] y) { y = Flatten<axis=0>(x) }"),
         "vector": kit.model("(float[4] x) => (float[4] y) { y = Relu(x) }"),
         "scaled": kit.model("(float[2] x, float by) => (float[2] y) { y = Mul(x, by) }"),
